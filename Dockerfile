@@ -1,0 +1,23 @@
+FROM python:3.11-slim-bookworm AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md ./
+COPY app app
+COPY train train
+COPY models models
+RUN python -m venv /opt/agelens \
+    && /opt/agelens/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python:3.11-slim-bookworm
+COPY --from=build /opt/agelens /opt/agelens
+# Workers share metrics and a lock through TMPDIR; /dev/shm stays writable on a read-only file system.
+ENV PATH=/opt/agelens/bin:$PATH \
+    AGELENS_HOST=0.0.0.0 \
+    AGELENS_PORT=8000 \
+    TMPDIR=/dev/shm \
+    PYTHONDONTWRITEBYTECODE=1
+USER 10001:10001
+EXPOSE 8000
+HEALTHCHECK --interval=15s --timeout=5s --start-period=20s \
+    CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.environ['AGELENS_PORT']), timeout=4); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
+ENTRYPOINT ["agelens"]
+CMD ["serve"]

@@ -1,0 +1,36 @@
+"""Finds the 68 points of FG-NET's scheme on an aligned face."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.arrays import Floats
+from app.vision.geometry import square_frame, to_photo, within
+from app.vision.network import Network
+from app.vision.normalize import AlignedFace
+
+COUNT = 68
+JAW = list(range(15))
+BROWS = (list(range(15, 21)), list(range(21, 27)))
+EYES = (list(range(27, 31)), list(range(32, 36)))
+PUPILS = [31, 36]
+NOSTRILS = [39, 40, 41, 42, 43, 67]
+LIPS = list(range(48, 60))
+MOUTH_CORNERS = [48, 54]
+INNER_LIPS = ([63, 64, 65], [60, 61, 62])  # upper, lower
+NOSE_TIP = 67
+
+FINDER_SIDE = 80
+FINDER_VIEW = square_frame((0.5, 0.56), 1.12)  # inside the aligned crop's frame: wide enough for the chin
+
+
+@dataclass(frozen=True)
+class PointFinder:
+    network: Network
+
+    def find(self, faces: Sequence[AlignedFace]) -> Floats:
+        """(faces, 68, 2), in each photo's own pixels."""
+        frames = np.array([within(face.frame, FINDER_VIEW) for face in faces])
+        crops = np.array([face.photo.crop(frame, FINDER_SIDE) for face, frame in zip(faces, frames, strict=True)])
+        return to_photo(frames, self.network(crops).reshape(len(faces), -1, 2)[:, :COUNT])

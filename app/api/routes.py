@@ -1,0 +1,144 @@
+"""The routes under /v1."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel
+
+from app.aging.model import Relative
+from app.aging.output import encoded
+from app.api.capacity import Capacity
+from app.api.metrics import Metrics
+from app.api.openapi import BINARY, OPTIONAL_KEY, takes
+from app.api.problems import MissingFileError, Problem, documented
+from app.api.schemas import BatchItem, BatchPrediction, ModelInfo
+from app.api.settings import Settings
+from app.api.uploads import ENVELOPE, Part, Upload, named, only, too_many_files
+from app.errors import AgelensError
+from app.pipeline import Estimator
+from app.progression import Progressor
+from app.results import Options, Prediction, ProgressOptions
+from app.vision.decode import Admit
+
+_PRIVATE = {"Cache-Control": "no-store"}
+
+
+@dataclass(frozen=True)
+class Service:
+    settings: Settings
+    estimator: Estimator
+    capacity: Capacity
+    metrics: Metrics
+
+    @contextmanager
+    def upload(self, request: Request) -> Iterator[Upload]:
+        self.capacity.check()  # refuse before reading, not after
+        with self.capacity.memory() as claim:
+            yield Upload(request, self.settings, claim)
+
+    async def predict(self, image: Callable[[], bytes], options: Options) -> Prediction:
+        lap = self.metrics.stopwatch()
+
+        def work(admit: Admit) -> Prediction:
+            lap("queue")
+            return self.estimator.run(self.estimator.open(image(), admit), options, lap)
+
+        prediction = await self.capacity.run(work)
+        self.metrics.faces.inc(len(prediction.faces))
+        return prediction
+
+    def contents(self, part: Part) -> Callable[[], bytes]:
+        return partial(part.take, self.settings.max_image_bytes)
+
+    async def many_parts(self, upload: Upload, name: str) -> list[Part]:
+        most = self.settings.max_batch_files
+        parts = await upload.parts(self.settings.max_batch_bytes + ENVELOPE, most)
+        if len(named(parts, name)) > most:
+            raise too_many_files(most)
+        return parts
+
+
+def _json(answer: BaseModel) -> Response:
+    return Response(answer.model_dump_json(exclude_none=True), headers=_PRIVATE, media_type="application/json")
+
+
+def add_routes(router: APIRouter, service: Service) -> None:
+    @router.post(
+        "/v1/predict", response_model=Prediction, responses=documented(), openapi_extra=takes("PredictForm", True)
+    )
+    async def predict(request: Request, options: Annotated[Options, Query()]) -> Response:
+        """Age and apparent gender of each face in one photo: a form's `file`, the raw body, or base64 in JSON."""
+        with service.upload(request) as upload:
+            image = await upload.image()
+            with service.capacity.job():
+                return _json(await service.predict(image, options))
+
+    @router.post(
+        "/v1/predict/batch",
+        response_model=BatchPrediction,
+        responses=documented(400, 401, 408, 413, 422, 503),
+        openapi_extra=takes("BatchForm"),
+    )
+    async def predict_batch(request: Request, options: Annotated[Options, Query()]) -> Response:
+        """The same for several photos. A bad file gets an `error` and does not stop the others."""
+        results = []
+        with service.upload(request) as upload:
+            if not (files := named(await service.many_parts(upload, "files"), "files")):
+                raise MissingFileError("Send one or more form fields named 'files'.")
+            with service.capacity.job():
+                for file in files:  # one at a time, so that other requests get their turn in between
+                    try:
+                        result = await service.predict(service.contents(file), options)
+                        results.append(BatchItem(filename=file.filename, result=result))
+                    except AgelensError as error:
+                        results.append(BatchItem(filename=file.filename, error=Problem.of(error)))
+        return _json(BatchPrediction(results=results))
+
+    pictures = {"image/png": BINARY, "image/jpeg": BINARY}
+
+    @router.post(
+        "/v1/progress",
+        response_class=Response,
+        responses={200: {"description": "The photo, with one face at the new age.", "content": pictures}}
+        | documented(),
+        openapi_extra=takes("ProgressForm"),
+    )
+    async def progress(request: Request) -> Response:
+        """Show one face at another age. The image is marked as synthesized and has none of the photo's metadata."""
+        with service.upload(request) as upload:
+            parts = await service.many_parts(upload, "family")
+            fields = {part.name: part for part in parts if part.name not in ("file", "family") and part.size}
+            options = ProgressOptions.checked(
+                {name: service.contents(part)().decode("latin-1") for name, part in fields.items()}
+            )
+            photo = service.contents(only(parts, "file"))
+            # A browser sends an empty part for a file input that was left blank.
+            family = [part for part in named(parts, "family") if part.size or part.filename]
+            progressor = Progressor(service.estimator)
+
+            def relative(number: int, part: Part, admit: Admit) -> Relative:
+                return progressor.relative(service.contents(part)(), number, admit=admit)
+
+            def work(admit: Admit) -> bytes:
+                lap = service.metrics.stopwatch()
+                picture = encoded(
+                    progressor.run(service.estimator.open(photo(), admit), options, relatives), options.format
+                )
+                lap("progress")
+                return picture
+
+            with service.capacity.job():
+                relatives = [await service.capacity.run(partial(relative, *each)) for each in enumerate(family, 1)]
+                picture = await service.capacity.run(work)
+        return Response(picture, headers=_PRIVATE | {"X-Synthesized": "true"}, media_type=f"image/{options.format}")
+
+    @router.get("/v1/model", responses=documented(401), openapi_extra=OPTIONAL_KEY)
+    async def get_model() -> ModelInfo:
+        """The bundle that answers, its figures on held-out photos, and the service's limits."""
+        bundle = service.estimator.bundle
+        limits = service.settings.limits()
+        return ModelInfo(model=bundle.id, manifest=bundle.manifest, metrics=bundle.manifest.metrics, limits=limits)

@@ -1,0 +1,65 @@
+"""What one worker does with a handful of files, on this machine or another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from app.bulk.formats import Format, Outcome, lines
+from app.cores import use_one_thread
+from app.errors import AgelensError, FileError
+from app.pipeline import Estimator
+from app.results import Options
+
+
+class Done(NamedTuple):
+    file: str
+    text: str
+    error: str  # empty if the file was read
+
+
+@cache
+def estimator_for(model: Path | None) -> Estimator:
+    use_one_thread()
+    return Estimator(model)
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Path | None
+    options: Options
+    format: Format
+    folder: Path  # what relative file names start from
+    annotate: Path | None
+    common_folder: Path  # of all inputs; annotated copies mirror the tree below it
+
+    def __call__(self, files: Sequence[str]) -> list[Done]:
+        estimator = estimator_for(self.model)
+        return [self._done(estimator, file) for file in files]
+
+    def _done(self, estimator: Estimator, file: str) -> Done:
+        outcome: Outcome
+        path = self.folder / file
+        try:
+            photo = estimator.open(path)
+            outcome = estimator.run(photo, self.options)
+            if self.annotate:
+                from app.bulk.annotate import annotated
+
+                copy = self.annotate / absolute(path).relative_to(self.common_folder)
+                # a.png and a.heic must not both become a.jpg
+                copy = copy if copy.suffix.lower() in (".jpg", ".jpeg") else copy.with_name(copy.name + ".jpg")
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                annotated(photo, outcome).save(copy, quality=90)
+        except AgelensError as error:
+            outcome = error.with_traceback(None)
+        except OSError as error:
+            outcome = FileError(f"{error.strerror or error}.")
+        failure = str(outcome) if isinstance(outcome, AgelensError) else ""
+        return Done(file, lines(self.format, self.options, file, outcome), failure)
+
+
+def absolute(path: Path) -> Path:
+    """With the folders resolved, but not a link to a file."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name

@@ -1,0 +1,62 @@
+"""`agelens predict`: from paths to rows."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from app.bulk.formats import Format, header, printable
+from app.bulk.job import Job, absolute, estimator_for
+from app.bulk.output import opened
+from app.bulk.runners import on_all_cores, on_ray
+from app.errors import OptionError
+from app.files import PHOTO_SUFFIXES, photos_under
+from app.results import Options
+
+
+def predict_files(
+    paths: Sequence[Path],
+    model: Path | None,
+    options: Options,
+    format: Format,
+    out: Path | None,
+    annotate: Path | None,
+    ray: str | None,
+) -> int:
+    """Returns how many files could not be read."""
+    if out and out.name.lower().endswith(PHOTO_SUFFIXES):
+        raise OptionError(f"--out takes the file for the rows, and {out} is named like a photo. See --annotate.")
+    folders = {absolute(path) if path.is_dir() else absolute(path).parent for path in paths}
+    annotate = annotate and annotate.resolve()
+    if annotate and any(folder.is_relative_to(annotate) for folder in folders):
+        raise OptionError("--annotate needs a folder of its own: copies there could overwrite the photos.")
+    model = model and model.resolve()
+    job = Job(model, options, format, Path.cwd(), annotate, Path(os.path.commonpath(folders)))
+    command = repr((estimator_for(model).bundle.id, options, format, annotate, list(map(str, paths))))
+
+    with opened(out, header(format, options), command) as output:
+
+        def files() -> Iterator[str]:
+            return (file for file in map(str, photos_under(paths, annotate)) if not output.has(file))
+
+        count = sum(1 for _ in files())
+        console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        if output.finished:
+            console.print(f"Resuming: {len(output.finished):,} files are done, {count:,} to go.")
+        elif not count:
+            console.print("No photos were found.")
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        # Rows that stream to the terminal show progress by themselves, and would tear the bar.
+        quiet = not console.is_terminal or (out is None and sys.stdout.isatty())
+        with Progress(*columns, console=console, auto_refresh=False, redirect_stdout=False, disable=quiet) as progress:
+            bar = progress.add_task("Photos", total=count)
+            for batch in on_ray(job, files(), ray) if ray else on_all_cores(job, files(), count):
+                output.write(batch)
+                for done in batch:
+                    if done.error:
+                        console.print(printable(f"{done.file}: {done.error}"))
+                progress.update(bar, advance=len(batch), refresh=True)
+        return output.failures

@@ -1,0 +1,72 @@
+"""A stage as files: its layout as JSON, its numbers in one .npz, its networks as .onnx. No pickles."""
+
+import dataclasses
+import io
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from app.aging.appearance import AamDescriptor, AppearanceModel, ShapeFrame
+from app.aging.model import AgingModel, PaperTable
+from app.aging.points import PointFinder
+from app.aging.skin import Sheet
+from app.predictors.calibration import Calibration
+from app.predictors.decoders import Corrected, Quadratic, Thresholds, TopScore
+from app.predictors.heads import Heads
+from app.predictors.kernel import RbfExpansion
+from app.predictors.larr import Larr
+from app.predictors.linear import Affine, Chain
+from app.vision.bif import BifDescriptor
+from app.vision.descriptors import NetworkDescriptor, PixelDescriptor
+from app.vision.detect import Detector
+from app.vision.network import Network
+
+# The names of these classes and of their fields are the bundle format.
+KINDS: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        Detector, PixelDescriptor, NetworkDescriptor, Heads, Calibration, Affine, Chain,
+        RbfExpansion, Larr, Quadratic, Thresholds, TopScore, Corrected, BifDescriptor, AamDescriptor,
+        PointFinder, ShapeFrame, AppearanceModel, Sheet, PaperTable, AgingModel,
+    )
+}  # fmt: skip
+
+
+def freeze(name: str, stage: object) -> tuple[Any, dict[str, bytes]]:
+    """The layout of `stage`, and its files by name."""
+    arrays: dict[str, Any] = {}
+    files: dict[str, bytes] = {}
+
+    def layout(value: Any, path: str) -> Any:
+        if isinstance(value, Network):
+            files[f"{path}.onnx"] = value.model
+            return "onnx"
+        if isinstance(value, tuple):
+            return [layout(item, f"{path}.{index}") for index, item in enumerate(value)]
+        if dataclasses.is_dataclass(value):
+            names = [field.name for field in dataclasses.fields(value)]
+            return {"kind": type(value).__name__} | {key: layout(getattr(value, key), f"{path}.{key}") for key in names}
+        arrays[path] = value
+        return "npz"
+
+    described = layout(stage, name)
+    packed = io.BytesIO()
+    np.savez(packed, allow_pickle=False, **arrays)
+    return described, files | {f"{name}.npz": packed.getvalue()}
+
+
+def thaw(name: str, layout: Any, read: Callable[[str], bytes]) -> Any:
+    with np.load(io.BytesIO(read(f"{name}.npz")), allow_pickle=False) as packed:
+        arrays = dict(packed)
+
+    def build(node: Any, path: str) -> Any:
+        if node == "onnx":
+            return Network(read(f"{path}.onnx"))
+        if node == "npz":
+            return arrays[path] if arrays[path].ndim else arrays[path].item()
+        if isinstance(node, list):
+            return tuple(build(item, f"{path}.{index}") for index, item in enumerate(node))
+        return KINDS[node["kind"]](**{key: build(item, f"{path}.{key}") for key, item in node.items() if key != "kind"})
+
+    return build(layout, name)

@@ -1,0 +1,119 @@
+"""From a file's bytes, a path, a PIL image or an RGB array to an upright Photo."""
+
+import importlib
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageOps
+
+from app.arrays import Pixels
+from app.errors import AgelensError, EmptyImageError, NotAnImageError, TooLargeError, UnreadableImageError
+from app.vision.photo import Photo
+
+ImageSource = bytes | str | os.PathLike[str] | Image.Image | Pixels
+Admit = Callable[[int], None]  # told a photo's pixel count before any is decoded; it may wait
+
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
+MAX_BYTES = 64 * 2**20
+MAX_PIXELS = 128_000_000
+_PIXELS_A_STRIP = 2**21
+_SMALLEST_DRAFT = 960  # under this long side, decoding smaller saves less than a second decoding costs
+
+# Named one by one: asking Pillow to find them would import all of its other plug-ins.
+for _plugin in ("Jpeg", "Png", "WebP", "Avif", "Tiff", "Bmp", "Gif"):
+    importlib.import_module(f"PIL.{_plugin}ImagePlugin")
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False, decode_threads=1)
+Image.MAX_IMAGE_PIXELS = None  # `decode` applies its own limit, which is a setting
+
+
+def decode(
+    source: ImageSource, max_bytes: int = MAX_BYTES, max_pixels: int = MAX_PIXELS, admit: Admit | None = None
+) -> Photo:
+    """Check the header now; the pixels are decoded when a stage first asks for them."""
+    if isinstance(source, np.ndarray):
+        if source.dtype != np.uint8 or source.shape[2:] != (3,) or not source.size:
+            raise NotAnImageError(
+                f"An array must be uint8 RGB of shape (height, width, 3), not {source.dtype} {source.shape}."
+            )
+        return Photo.of(np.ascontiguousarray(source))
+    if isinstance(source, Image.Image):
+        with _decoder_errors():
+            return Photo.of(_rgb(ImageOps.exif_transpose(source)))
+    if isinstance(source, bytes):
+        return _from_bytes(source, max_bytes, max_pixels, admit)
+    path = Path(source)
+    check_size(path.stat().st_size, max_bytes)
+    return _from_bytes(path.read_bytes(), max_bytes, max_pixels, admit)
+
+
+def _from_bytes(data: bytes, max_bytes: int, max_pixels: int, admit: Admit | None) -> Photo:
+    check_size(len(data), max_bytes)
+    if not data:
+        raise EmptyImageError("The file is empty.")
+    if not any((accepts := Image.OPEN[name][1]) and accepts(data[:16]) for name in FORMATS):
+        raise NotAnImageError("The file is not a JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP or GIF image.")
+    with _decoder_errors():
+        unread = [Image.open(io.BytesIO(data), formats=FORMATS)]
+        width, height = unread[0].size
+        if width * height > max_pixels:
+            raise TooLargeError(
+                f"The image has {width} x {height} pixels; the limit is {max_pixels / 1e6:g} megapixels."
+            )
+        if admit:
+            admit(width * height)
+        orientation = unread[0].getexif().get(ExifTags.Base.Orientation)
+
+    def pixels(halvings: int) -> Pixels:
+        with _decoder_errors():
+            image = unread.pop() if unread else Image.open(io.BytesIO(data), formats=FORMATS)
+            shrink = min(2**halvings, max(1, max(image.size) // _SMALLEST_DRAFT))
+            image.draft(None, (max(1, image.width // shrink), max(1, image.height // shrink)))
+            image.getexif()
+            image.info.pop("exif", None)  # or Pillow writes the tags anew, which fails on odd ones
+            ImageOps.exif_transpose(image, in_place=True)
+            return _rgb(image)
+
+    # Pillow's TIFF reader already reports the upright size.
+    sideways = orientation in (5, 6, 7, 8) and unread[0].format != "TIFF"
+    return Photo(height, width, pixels) if sideways else Photo(width, height, pixels)
+
+
+def check_size(count: int, max_bytes: int) -> None:
+    if count > max_bytes:
+        raise TooLargeError(f"The file has {count:,} bytes; the limit is {max_bytes:,}.")
+
+
+def _rgb(image: Image.Image) -> Pixels:
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip at 255
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    elif image.mode == "F" and np.max(image) <= 1:
+        image = image.point(lambda level: level * 255)
+    rows = max(1, _PIXELS_A_STRIP // image.width)
+    if rows >= image.height:
+        return _opaque(image)
+    # Strip by strip, a large photo is held twice at most, not four times.
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    for top in range(0, image.height, rows):
+        pixels[top : top + rows] = _opaque(image.crop((0, top, image.width, min(top + rows, image.height))))
+    return pixels
+
+
+def _opaque(image: Image.Image) -> Pixels:
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+@contextmanager
+def _decoder_errors() -> Iterator[None]:
+    try:
+        yield
+    except AgelensError:
+        raise
+    except Exception as error:  # decoders raise many types, and their messages can quote the file
+        raise UnreadableImageError("The image is truncated or damaged and cannot be decoded.") from error

@@ -1,0 +1,1 @@
+"""Benchmarks. Each runs as `python -m bench.NAME --help`; docs/performance.md has the results."""

@@ -1,0 +1,80 @@
+"""What each stage adds to the network's own output, and how the answer moves when a photo is worn."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import typer
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+
+from app import Estimator
+from app.bundle import Folder
+from bench.common import show
+from bench.photos import saved
+from train.cli import CACHE, Cache, Data
+from train.estimators.larr import narrowed
+from train.faces import describe_faces
+from train.inputs import Inputs
+
+
+def _old_print(image: Image.Image) -> bytes:
+    faded = ImageEnhance.Contrast(image.convert("L").filter(ImageFilter.GaussianBlur(image.width / 300))).enhance(0.7)
+    return saved(ImageOps.colorize(faded, "#2b1a0c", "#fff3da"), quality=70)
+
+
+CHANGES: dict[str, Callable[[Image.Image], bytes | Image.Image]] = {
+    "as it is": lambda image: image,
+    "mirrored": ImageOps.mirror,
+    "rescaled to 75%": lambda image: ImageOps.scale(image, 0.75),
+    "saved again, quality 85": lambda image: saved(image, quality=85),
+    "quality 30": lambda image: saved(image, quality=30),
+    "grey": lambda image: image.convert("L"),
+    "blurred": lambda image: image.filter(ImageFilter.GaussianBlur(image.width / 100)),
+    "a third of the size": lambda image: ImageOps.scale(image, 1 / 3),
+    "old print": _old_print,
+}
+
+
+def stages(rows: pd.DataFrame, cache: Cache) -> None:
+    descriptor, heads = Folder().stage("descriptor"), Folder().stage("heads")
+    features = describe_faces(rows, descriptor, cache).features
+    manifold, male = heads.manifold.predict(features), heads.male_chance(features)
+    shares = descriptor.own_distribution(features).cumsum(axis=1)
+    regression = replace(heads, ages=tuple(narrowed(model, 1, "soft") for model in heads.ages))
+    estimates = {
+        "the network's own median": np.array([np.interp(0.5, each, np.arange(len(each)) + 0.5) for each in shares]),
+        "OLPP, SVR, gender ignored": regression.years(manifold, np.full(len(male), 0.5)),
+        "OLPP, SVR by gender": regression.years(manifold, male),
+        "OLPP, LARR by gender (served)": heads.years(manifold, male),
+    }
+    errors = {name: (rows["low"] - years).abs().groupby(rows["source"]).mean() for name, years in estimates.items()}
+    show("Mean absolute error, years", errors)
+
+
+def wear(rows: pd.DataFrame) -> None:
+    estimator, images = Estimator(), [Image.open(path).convert("RGB") for path in rows["path"]]
+    table, truth, first = {}, rows["low"].to_numpy(), None
+    for name, change in CHANGES.items():
+        found = [estimator.predict(change(image)).faces for image in images]
+        ages = pd.DataFrame([faces[0].age.model_dump() if faces else {} for faces in found])
+        first = ages["years"] if first is None else first
+        table[name] = {
+            "moves": (ages["years"] - first).abs().mean(),
+            "shifts": (ages["years"] - first).mean(),
+            "error": (ages["years"] - truth).abs().mean(),
+            "width": (ages["high"] - ages["low"]).mean(),
+            "covers, %": 100 * ((ages["low"] <= truth) & (truth <= ages["high"]))[ages["low"].notna()].mean(),
+        }
+    show(f"Years, on {len(rows)} photos", table)
+
+
+def main(data: Data, split: str = "test", cache: Cache = CACHE, worn: int = 400) -> None:
+    inputs = Inputs.read(data)
+    rows = inputs.faces(Folder().stage("detector"), cache, inputs.rows(split).query("low == high"))
+    stages(rows, cache)
+    wear(rows.sample(worn, random_state=0))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,144 @@
+"""agelens beside its peers, from a file's bytes to the result, on the same core and photos."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import skimage.data
+import typer
+from PIL import Image, ImageOps
+
+from app import Estimator, Progressor
+from app.aging.output import encoded
+from app.cores import use_one_thread
+from app.results import Options
+from bench import contenders
+from bench.common import CORES, median_ms, on_cores, resident_mb, seconds, show
+from bench.photos import Photos, phone_sized, saved
+
+
+class Contender:
+    def __init__(self, name: str, peers_python: Path, weights: Path) -> None:
+        python = sys.executable if name == "agelens" else str(peers_python)
+        self.process = subprocess.Popen(
+            [python, "-P", contenders.__file__, name, str(weights)],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True,
+        )  # fmt: skip
+
+    def answer(self, photo: Path) -> tuple[float, int]:
+        assert self.process.stdin and self.process.stdout
+        print(photo, file=self.process.stdin, flush=True)
+        ms, faces = self.process.stdout.readline().split()
+        return float(ms), int(faces)
+
+
+def race(files: dict[str, list[Path]], peers_python: Path, weights: Path) -> None:
+    first = next(iter(files.values()))[0]
+    starts: dict[str, list[float]] = defaultdict(list)
+    running: dict[str, Contender] = {}
+    for name in 5 * list(contenders.CONTENDERS):
+        if name in running:
+            running[name].process.communicate()
+        began = time.perf_counter()
+        running[name] = Contender(name, peers_python, weights)
+        running[name].answer(first)
+        starts[name].append(time.perf_counter() - began)
+    show(
+        "From starting Python to the first answer",
+        {name: {"s": statistics.median(each)} for name, each in starts.items()},
+    )
+
+    for kind, photos in files.items():
+        # They take turns photo by photo, so a busy moment hits all alike; each gets its best of three.
+        turns = [
+            {name: min(each.answer(photo) for _ in range(3)) for name, each in running.items()} for photo in photos
+        ]
+        ms = {name: statistics.median(turn[name][0] for turn in turns) for name in running}
+        rows = {
+            name: {
+                "ms": ms[name],
+                "times ours": ms[name] / ms["agelens"],
+                "faces": sum(turn[name][1] for turn in turns),
+                "MB resident": resident_mb(each.process.pid)[0],
+            }
+            for name, each in running.items()
+        }
+        show(f"{kind}, median of {len(photos)}", rows)
+    for each in running.values():
+        each.process.communicate()
+
+
+def stages(estimator: Estimator, photos: list[bytes]) -> dict[str, float]:
+    laps: list[tuple[str, float]] = []
+    for photo in photos * 3:
+        laps.append(("", time.perf_counter()))
+        estimator.run(estimator.open(photo), Options(), lambda stage: laps.append((stage, time.perf_counter())))
+    spent = defaultdict(list)
+    for (_, before), (stage, after) in zip(laps, laps[1:], strict=False):  # noqa: RUF007
+        spent[stage].append(1000 * (after - before))
+    return {stage: statistics.median(each) for stage, each in spent.items() if stage}
+
+
+def other_inputs(estimator: Estimator, photos: Photos) -> None:
+    small = photos.portraits(8)
+    sizes = {"480 x 640": small, "12 MP": [phone_sized(small[0])]}
+    empty = [Image.fromarray(getattr(skimage.data, name)()) for name in ("coffee", "rocket", "brick")]
+    progressor = Progressor(estimator)
+    rows: dict[str, dict[str, float]] = defaultdict(dict)
+    for size, images in sizes.items():
+        quick: dict[str, dict[str, Any]] = {
+            "PNG": {"compress_level": 1},
+            "HEIF": {"quality": 60, "enc_params": {"preset": "ultrafast"}},
+            "AVIF": {"speed": 10},
+        }
+        for format in ("JPEG", "PNG", "WEBP", "HEIF", "AVIF"):
+            rows[format][size] = median_ms(
+                estimator.predict, 3 * [saved(each, format, **quick.get(format, {})) for each in images]
+            )
+        fitted = [ImageOps.fit(each, small[0].size) for each in empty]
+        faceless = fitted if images is small else [phone_sized(fitted[0])]
+        rows["no face"][size] = median_ms(estimator.predict, 3 * list(map(saved, faceless)))
+        files = 2 * list(map(saved, images))
+        for format in ("png", "jpeg"):
+            rows[f"progression, to {format}"][size] = median_ms(
+                lambda file: encoded(progressor.progress(file, 70), format),
+                files,  # noqa: B023
+            )
+    show("Other inputs, ms", rows)
+    crowd = saved(photos.crowd())
+    ms = 1000 * min(seconds(lambda: estimator.predict(crowd)) for _ in range(3))
+    show("A crowd, 1500 x 2000", {"agelens": {"ms": ms, "faces": len(estimator.predict(crowd).faces)}})
+
+
+def main(data: Path, weights: Path, peers_python: Path, split: str = "test", others: bool = True) -> None:
+    """DATA holds aaf.csv and wider.csv; WEIGHTS the peers' files. Tune on --split val, report test."""
+    photos = Photos(data, split)
+    portraits, groups = photos.portraits(40), photos.groups(20)
+    kinds = {
+        "480 x 640 portrait": list(map(saved, portraits)),
+        "1024 px group": list(map(saved, groups)),
+        "12 MP portrait": [saved(phone_sized(each)) for each in portraits[:3]],
+        "12 MP group": [saved(phone_sized(each)) for each in groups[:3]],
+    }
+    use_one_thread()
+    with tempfile.TemporaryDirectory() as folder, on_cores(CORES[:1]):
+        files = {
+            kind: [Path(folder, f"{kind} {index}.jpg") for index in range(len(each))] for kind, each in kinds.items()
+        }
+        for kind, paths in files.items():
+            for path, content in zip(paths, kinds[kind], strict=True):
+                path.write_bytes(content)
+        race(files, peers_python, weights)
+        estimator = Estimator()
+        show("Stages, ms", {kind: stages(estimator, each) for kind, each in kinds.items()})
+        if others:
+            other_inputs(estimator, photos)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,58 @@
+"""The Dockerfile's own steps, run without Docker in a clean folder, and the files in deploy/."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from app.api.settings import Settings
+from tests.support import ROOT, serving
+
+DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", " ")
+
+
+def instructions(name):
+    return re.findall(rf"^{name} (.*)", DOCKERFILE, re.MULTILINE)
+
+
+def test_the_image_s_steps_give_a_healthy_service(tmp_path, photo, estimator):
+    pytest.importorskip("build", reason="installs packages, so it runs only with the ci extra")
+    source, prefix = tmp_path / "src", tmp_path / "opt"
+    source.mkdir()
+    for *names, target in (shlex.split(line) for line in instructions("COPY") if "--from" not in line):
+        for name in names:
+            (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / target)
+    (step,) = instructions("RUN")
+    subprocess.run(step.replace("/opt/agelens", str(prefix)), shell=True, cwd=source, check=True)
+    shutil.rmtree(source)
+    assert sum(file.stat().st_size for file in prefix.rglob("*") if file.is_file()) < 500e6
+
+    program, *arguments = json.loads(instructions("ENTRYPOINT")[0]) + json.loads(instructions("CMD")[0])
+    python, *check = json.loads(instructions("HEALTHCHECK")[0].partition("CMD")[2])
+    with serving(tmp_path, [prefix / "bin" / program, *arguments]) as server:
+        environment = os.environ | {"AGELENS_PORT": str(server.port)}
+        subprocess.run([prefix / "bin" / python, *check], env=environment, check=True)
+        assert server.client.post("/v1/predict", content=photo).json()["model"] == estimator.bundle.id
+        assert server.client.get("/static/main.js").status_code == 200
+    assert subprocess.run([prefix / "bin" / python, *check], env=environment, capture_output=True).returncode == 1
+    hint = subprocess.run([prefix / "bin" / "agelens-train", "--help"], cwd=tmp_path, capture_output=True, text=True)
+    assert "[train]" in hint.stderr
+
+
+def test_kubernetes_objects_fit_their_schemas():
+    validator = pytest.importorskip("kubernetes_validate", reason="needs the ci extra")
+    objects = list(yaml.safe_load_all((ROOT / "deploy" / "kubernetes.yaml").read_text()))
+    for each in objects:
+        validator.validate(each, "1.32", strict=True)
+    assert [each["kind"] for each in objects] == ["Deployment", "Service", "HorizontalPodAutoscaler"]
+
+
+def test_deployment_files_and_docs_name_only_real_settings():
+    files = [ROOT / "Dockerfile", ROOT / "README.md", *(ROOT / "deploy").iterdir(), *(ROOT / "docs").glob("*.md")]
+    named = {name for file in files for name in re.findall(r"AGELENS_([A-Z_]+)", file.read_text())}
+    assert named - {"CACHE"} == {name.upper() for name in Settings.model_fields}

@@ -1,0 +1,136 @@
+"""`agelens-train` on real faces."""
+
+import json
+import shutil
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+from app import Estimator
+from app.bundle import DEFAULT, Folder
+from tests.support import admiral, run
+from train.fitting.fit import descriptor_named, fit_bundle
+from train.fitting.methods import METHODS
+from train.inputs import Inputs
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory, research_rows):
+    folder = tmp_path_factory.mktemp("work")
+    faces = research_rows("utkface", "val").sample(500, random_state=0)
+    faces.assign(split=np.where(np.arange(500) < 350, "", "test")).to_csv(folder / "faces.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def located(work):
+    return Inputs.read([work / "faces.csv"]).faces(Folder().stage("detector"), work / "cache")
+
+
+def train(work, *arguments, **options):
+    return run("train", *arguments, cwd=work, **options)
+
+
+def served_error(draft, rows, folder):
+    draft.write(folder / "bundle")
+    estimator, test = Estimator(folder / "bundle"), rows[rows["split"] == "test"]
+    ages = [estimator.predict(path).faces[0].age for path in test["path"]]
+    assert np.mean([age.low <= true <= age.high for age, true in zip(ages, test["low"], strict=True)]) > 0.75
+    return np.abs([age.years for age in ages] - test["low"]).mean()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_is_served_with_calibrated_output(work, located, tmp_path, method):
+    draft = fit_bundle(located, Folder(), descriptor_named("network", Folder()), method, work / "cache")
+    assert draft.settings["heads"]["method"] == method
+    assert served_error(draft, located, tmp_path) < 7.5  # guessing gives 15
+
+
+@pytest.mark.parametrize("name", ["pixels", "bif", "aam"])
+def test_every_descriptor_is_served_and_keeps_the_default_gender_when_there_is_none(
+    work, located, tmp_path, estimator, name
+):
+    draft = fit_bundle(
+        located.assign(gender=np.nan), Folder(), descriptor_named(name, Folder()), "larr", work / "cache"
+    )
+    assert served_error(draft, located, tmp_path) < 13
+    assert (
+        Estimator(tmp_path / "bundle").predict(admiral()).faces[0].gender
+        == estimator.predict(admiral()).faces[0].gender
+    )
+
+
+def test_300_photos_are_no_worse_than_the_default_and_the_report_compares_them(work, research_rows):
+    rows = research_rows("fgnet", "test")
+    mine = rows["group"].isin(rows["group"].unique()[:25])
+    table = rows.assign(split=np.where(mine, "", "test"), ethnicity="<b>$x^$").iloc[:700]
+    table.loc[0, "age"] = 999
+    table.to_csv(work / "prints.csv", index=False, sep=";")
+    assert "prints.csv line 2" in train(work, "fit", "prints.csv", "--out", "prints").stderr
+
+    options = ("--model", "prints", "--compare", DEFAULT, "--json", "--report", "report.html")
+    figures = json.loads(train(work, "evaluate", "prints.csv", *options).stdout)
+    assert figures["sets"]["prints"]["mae"] <= figures["compared"]["sets"]["prints"]["mae"]
+    assert figures["sets"]["prints"] == Folder(work / "prints").manifest.metrics["prints"]
+    page = (work / "report.html").read_text()
+    assert all(words in page for words in ("&lt;b&gt;$x^$", "less the first's", "worst misses", "data:image/png"))
+    assert "<b>$" not in page
+
+
+def test_a_failed_fit_leaves_the_bundle_as_it_was(tmp_path, photo, estimator):
+    shutil.copytree(DEFAULT, tmp_path / "default")
+    (tmp_path / "a.jpg").write_bytes(photo)
+    (tmp_path / "few.csv").write_text("file,age\na.jpg,78\n")
+    assert "at least" in train(tmp_path, "fit", "few.csv", "--out", "default", status=2).stderr
+    assert Estimator(tmp_path / "default").bundle.id == estimator.bundle.id
+
+
+def test_a_changed_photo_is_not_answered_from_the_cache(tmp_path, photo):
+    (tmp_path / "a.jpg").write_bytes(photo)
+    inputs = Inputs(pd.DataFrame({"path": [tmp_path / "a.jpg"]}), [])
+    before = inputs.faces(Folder().stage("detector"), tmp_path / "cache")["landmarks"][0]
+    admiral().crop((50, 0, 512, 600)).save(tmp_path / "a.jpg")
+    after = inputs.faces(Folder().stage("detector"), tmp_path / "cache")["landmarks"][0]
+    assert (before - after)[:, 0].mean() == pytest.approx(50, abs=4)
+
+
+def test_a_search_runs_the_same_on_ray(work, located):
+    ray = pytest.importorskip("ray", reason="needs the ray extra")
+    from ray.util.joblib import register_ray
+
+    def fitted():
+        return fit_bundle(located, Folder(), descriptor_named("network", Folder()), "cumulative", work / "cache")
+
+    register_ray()
+    ray.init(num_cpus=2, include_dashboard=False, log_to_driver=False)
+    try:
+        with joblib.parallel_config(backend="ray"):
+            spread = fitted()
+    finally:
+        ray.shutdown()
+    local = fitted()
+    assert spread.settings == local.settings
+    np.testing.assert_allclose(spread.stages["calibration"].by_age, local.stages["calibration"].by_age, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("paper", "best"), [("larr", "larr"), ("ranking", "ranking"), ("cumulative", "related"), ("joint", "joint_kdlor")]
+)
+def test_an_experiment_runs_on_a_small_set(work, research_rows, paper, best):
+    if paper == "joint":
+        rows = research_rows("utkface", "val").query("age in (22, 26, 35, 45, 54)").groupby(["age", "gender"]).head(9)
+    else:
+        rows = (
+            research_rows("fgnet", "test")
+            .groupby("group")
+            .head(6)
+            .iloc[:240]
+            .assign(group=lambda t: t["group"].astype(int) // 2)
+        )
+    rows.to_csv(work / f"{paper}.csv", index=False)
+    found = json.loads(train(work, "reproduce", paper, f"{paper}.csv", "--json", "--figures", paper).stdout)
+    assert found["mae"][best] < (rows["age"] - rows["age"].mean()).abs().mean()
+    assert list(Path(work / paper).glob("*.png"))

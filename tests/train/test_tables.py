@@ -1,0 +1,126 @@
+"""Label files as spreadsheets save them."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from train.datasets.labels import parse_age
+from train.datasets.portraits import read_portraits
+from train.datasets.splits import ALWAYS_TRAINED, with_folds
+from train.errors import DataError
+
+CLEAN = "file,age,gender\nsub/Zoé.jpg,4.5,female\nb.jpg,20-29,male\nc.jpg,70,\n"
+EXPECTED = [("Zoé.jpg", 4.5, 4.5, 0), ("b.jpg", 20, 29, 1), ("c.jpg", 70, 70, -1)]
+SAVED = {
+    "clean": CLEAN.encode(),
+    "BOM and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old Mac": CLEAN.replace("\n", "\r").encode(),
+    "Windows code page": CLEAN.encode("cp1252"),
+    "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace("4.5", "4,5").encode(),
+    "quoted decimal comma": CLEAN.replace("4.5", '"4,5"').encode(),
+    "title rows": ("sep=,\nAges; of my photos,,\n,,\n" + CLEAN + ",,\n\n").encode(),
+    "other spellings": CLEAN.replace("file,age,gender", " File Name , AGE (years),Sex").replace("female", "F").encode(),
+    "Windows paths": CLEAN.replace("sub/", "sub\\").replace("b.jpg", "C:\\Users\\me\\b.jpg").encode(),
+    "long dash": CLEAN.replace("20-29", "20 \u2013 29").encode(),
+    "index column": "".join(f"{number or ''},{line}\n" for number, line in enumerate(CLEAN.splitlines())).encode(),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    (tmp_path / "sub").mkdir()
+    for name in ("sub/Zoé.jpg", "b.jpg", "c.jpg"):
+        (tmp_path / name).touch()
+
+    def read(content):
+        (tmp_path / "labels.csv").write_bytes(content)
+        rows, skipped = read_portraits([tmp_path / "labels.csv"])
+        return [(row.path.name, row.low, row.high, row.gender) for row in rows.fillna(-1).itertuples()], skipped
+
+    return read
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_each_form_reads_the_same(read, form):
+    assert read(SAVED[form]) == (EXPECTED, [])
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("gone.jpg,3,F", "no file 'gone.jpg'"),
+        ("c.jpg,,F", "age is missing"),
+        ("c.jpg,Oct-19,F", "is a date"),
+        ("c.jpg,1985,F", "0 to 120"),
+        ("c.jpg,-4,F", "neither a number"),
+        ("c.jpg,4,5,F", "more cells"),
+        ("c.jpg,4,x", "gender 'x'"),
+        ("b.jpg,4,F", "more than once"),
+    ],
+)
+def test_a_bad_row_is_listed_with_its_reason(read, row, reason):
+    rows, (skipped,) = read(f"file,age,gender\nb.jpg,9,M\n{row}\n".encode())
+    assert rows == [("b.jpg", 9, 9, 1)]
+    assert reason in skipped.reason
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"file,age,gender\nb.jpg,9,1\n", "line 2: the gender '1' is ambiguous"),
+        (b"b.jpg,9\n", "header row"),
+        (b"", "header row"),
+        (b"file,age,age\nb.jpg,9,8\n", "could both be the age"),
+        (b"file,age\nx.jpg,9\n", "no file 'x.jpg'"),
+        (b'file,age\nc.jpg,3\n"b.jpg,9\nc.jpg,5\n', "quote"),
+    ],
+)
+def test_an_unusable_table_names_the_cause(read, content, cause):
+    with pytest.raises(DataError, match=cause):
+        read(content)
+
+
+@given(st.text("0123456789+-,. toy<>", max_size=8))
+def test_any_cell_is_a_sound_age_or_refused(cell):
+    try:
+        low, high = parse_age(cell)
+    except ValueError as error:
+        assert "age" in str(error)
+    else:
+        assert 0 <= low <= high <= 120
+
+
+def test_folders_in_their_own_naming(tmp_path):
+    names = [
+        "001A43b.JPG",
+        "07380A80.jpg",
+        "07381A02.jpg",
+        "26_0_2_20170104023102422.jpg.chip.jpg",
+        "61_1_20170109142408075.jpg",
+    ]
+    for name in [*names, "holiday.jpg"]:
+        (tmp_path / name).touch()
+    rows, (skipped,) = read_portraits([tmp_path])
+    assert rows["low"].tolist() == [43, 80, 2, 26, 61]
+    np.testing.assert_array_equal(rows["gender"], [math.nan, 0, 1, 1, 0])
+    assert (rows["group"][0], rows["ethnicity"][3]) == ("001", "asian")
+    assert skipped.where.endswith("holiday.jpg")
+
+
+@pytest.mark.parametrize("count", [200, 3000])
+def test_groups_and_near_duplicates_share_a_fold_and_test_rows_leak_nowhere(count):
+    random = np.random.default_rng(0)
+    looks = random.normal(size=(count, 225))
+    looks[1::4] = looks[::4] + random.normal(0, 0.05, (count // 4, 225))
+    rows = pd.DataFrame({"number": range(count), "signature": list(looks), "source": "mine", "split": ""})
+    rows["group"] = [str(number // 4) if number % 4 > 0 else "" for number in range(count)]
+    rows.loc[0, "split"] = "test"
+    folded = with_folds(rows)
+    assert folded["number"].min() == 4
+    assert (folded.groupby(folded["number"] // 4)["fold"].nunique() == 1).all()
+    assert set(folded["fold"]) == ({0, 1, 2, 3, 4} if count == 200 else {0, ALWAYS_TRAINED})

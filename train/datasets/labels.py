@@ -1,0 +1,64 @@
+"""Ages, genders and splits as people type them. A ValueError says why a cell cannot be used."""
+
+import math
+import re
+
+OLDEST = 120
+_OPEN_BAND_ENDS_AT = 100
+_NUMBER = r"(\d+(?:[.,]\d+)?)"
+_UNIT = r"(?:\s*(?:years?|yrs?|y)(?: old)?)?"
+_DATE = re.compile(r"\d+[-/. ][a-z]{3}\b|[a-z]{3}[-/. ]\d+|\d+[-/.]\d+[-/.]\d+")
+GENDERS = ("female", "male")  # a gender's number is its place here
+_GENDER_WORDS = {
+    **dict.fromkeys(("f", "female", "w", "woman", "girl"), 0.0),
+    **dict.fromkeys(("m", "male", "man", "boy"), 1.0),
+}
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+BLANKS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"})
+
+
+def parse_age(cell: str) -> tuple[float, float]:
+    """The lowest and highest age that the cell allows; they are equal unless it is a band."""
+    text = cell.lower().lstrip("'")
+    if text in BLANKS:
+        raise ValueError("the age is missing")
+
+    def numbers(pattern: str) -> list[float]:
+        match = re.fullmatch(pattern + _UNIT, text)
+        return [float(part.replace(",", ".")) for part in match.groups() if part] if match else []
+
+    if exact := numbers(rf"\+?{_NUMBER}"):
+        low = high = exact[0]
+    elif band := numbers(rf"{_NUMBER}\s*(?:[-\u2010-\u2015\u2212]|to)\s*{_NUMBER}"):
+        low, high = band
+    elif start := numbers(rf"(?:{_NUMBER}\s*\+|(?:>=?|over|more than)\s*{_NUMBER})"):
+        low, high = start[0], max(start[0], _OPEN_BAND_ENDS_AT)
+    elif end := numbers(rf"(?:<|under)\s*{_NUMBER}"):
+        low, high = 0.0, end[0] - 1
+    elif _DATE.match(text):
+        raise ValueError(f"the age {cell!r} is a date; a spreadsheet does that to bands, so format the column as text")
+    else:
+        raise ValueError(f"the age {cell!r} is neither a number nor a band such as 20-29 or 70+")
+    if not low <= high <= OLDEST:
+        raise ValueError(f"the age {cell!r} does not run upwards within 0 to {OLDEST}")
+    return low, high
+
+
+def parse_gender(cell: str) -> float:
+    if cell.lower() in BLANKS:
+        return math.nan
+    if cell.lower() not in _GENDER_WORDS:
+        raise ValueError(f"the gender {cell!r} is not female, male, F, M or blank")
+    return _GENDER_WORDS[cell.lower()]
+
+
+def parse_split(cell: str) -> str:
+    if cell.lower() in BLANKS:
+        return ""
+    if cell.lower() not in _SPLIT_WORDS:
+        raise ValueError(f"the split {cell!r} is not train, val, test or blank")
+    return _SPLIT_WORDS[cell.lower()]

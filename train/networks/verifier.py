@@ -1,0 +1,88 @@
+"""The detector's second stage: its network, training samples and loss."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from app.arrays import Floats
+from app.vision.detect import CHECK_CONTEXT, CHECK_SIDE, Detector
+from app.vision.geometry import (
+    MIRRORED_LANDMARKS,
+    boxes_around,
+    centres,
+    mirrored,
+    overlaps,
+    square_frame,
+    to_frame,
+    to_photo,
+    within,
+)
+from app.vision.photo import Photo
+from train.augment import relit, worn
+from train.networks.loop import Sample, drawn
+from train.networks.mobilenet import Regressor
+from train.networks.proposer import Shot, pick_face, tilt
+
+Decoy = tuple[Photo, Floats]
+_OUTPUTS = 15  # logit; log width and height; centre and five landmarks, from the crop's middle
+
+
+def verifier_network(pretrained: bool) -> Regressor:
+    return Regressor(CHECK_SIDE, torch.zeros(_OUTPUTS), pretrained)
+
+
+def decoys(detector: Detector, shots: Sequence[Shot]) -> list[Decoy]:
+    """What the proposer takes for a face but is none, in upright and turned photos."""
+    found = []
+    for index, (photo, labels) in enumerate(shots):
+        for min_face, turns in ((20 if index % 2 else 40, 0), (40, 1 + index % 3)):
+            frames, _ = detector.candidates(photo, detector.shrink(photo, min_face), turns)
+            sizes = np.abs(frames[:, :, :2]).sum(axis=2) / CHECK_CONTEXT
+            boxes = boxes_around(to_photo(frames, np.array([[0.5, 0.5]]))[:, 0], sizes)
+            found += [(photo, frame) for frame in frames[overlaps(boxes, labels.boxes).max(axis=1) < 0.15]]
+    return found
+
+
+def verifier_sample(
+    scenes: Sequence[Shot], portraits: Sequence[Shot], wrong: Sequence[Decoy], random: np.random.Generator
+) -> Sample:
+    target = np.full(_OUTPUTS, np.nan, np.float32)
+    kind, flip = random.random(), random.random() < 0.5
+    if kind < 0.36 and wrong:
+        photo, frame = drawn(wrong, random)
+        shake = square_frame(random.normal(0.5, 0.03, 2), math.exp(random.normal(0, 0.1)), tilt(random) / 2)
+        frame = within(frame, shake)
+        frame, target[0] = mirrored(frame) if flip else frame, 0
+    else:
+        photo, labels, index = pick_face(scenes, portraits, random, portrait_share=0.35)
+        box, landmarks = labels.boxes[index], labels.landmarks[index]
+        size = box[2:].max() * math.exp(random.normal(0, 0.11))
+        # A sideways or upside-down face counts as none: it is found when the photo is turned.
+        turns = random.integers(1, 4) if kind > 0.94 else 0
+        angle = tilt(random) / 2 + turns * math.pi / 2 if turns else tilt(random)
+        frame = square_frame(centres(box) + random.normal(0, 0.06 * size, 2), CHECK_CONTEXT * size, angle)
+        if flip:
+            frame, landmarks = mirrored(frame), landmarks[MIRRORED_LANDMARKS]
+        target[0] = turns == 0
+        if not turns:
+            target[1:3] = np.log(box[2:] / size)
+            target[3:] = (to_frame(frame, np.vstack([centres(box), landmarks])) - 0.5).ravel()
+    return worn(relit(photo.crop(frame, CHECK_SIDE), random), random, 0.08), target
+
+
+def verifier_loss(output: Tensor, target: Tensor) -> dict[str, Tensor]:
+    known = ~target.isnan()
+    errors = (output - target.nan_to_num()).abs() * known
+
+    def mean_error(columns: slice) -> Tensor:
+        return errors[:, columns].sum() / known[:, columns].sum().clamp(min=1)
+
+    return {
+        "face": functional.binary_cross_entropy_with_logits(output[:, 0], target[:, 0]),
+        "box": 2 * mean_error(slice(1, 5)),
+        "landmarks": 12 * mean_error(slice(5, None)),
+    }
