@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from app.aging.model import AgingModel
 from app.errors import BundleError
 from app.predictors.calibration import Calibration
 from app.predictors.heads import Heads
@@ -83,7 +84,7 @@ class Bundle:
     heads: Heads
     calibration: Calibration
     gender_descriptor: Descriptor | None  # where the gender model reads another descriptor than the age models
-    aging: Any
+    aging: AgingModel | None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None) -> "Bundle":

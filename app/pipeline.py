@@ -13,6 +13,7 @@ from app.predictors.calibration import doubt_cues
 from app.results import Face, ImageSize, Options, Prediction
 from app.vision.decode import Admit, ImageSource, decode
 from app.vision.detect import Detection
+from app.vision.geometry import square_frame
 from app.vision.normalize import TEMPLATE, normalize, quality_cues
 from app.vision.photo import Photo
 
@@ -67,4 +68,7 @@ class Estimator:
         """Run every stage once, so that the first photo is as quick as the rest."""
         photo = Photo.of(np.zeros((128, 128, 3), np.uint8))
         self.run(photo, Options())
+        self.bundle.detector.check(photo, square_frame((64, 64), 128)[None])
         self.estimate(photo, [Detection(np.array([0, 0, 128, 128]), 1.0, TEMPLATE * 128)], Options())
+        if self.bundle.aging:
+            self.bundle.aging.finder.find([normalize(photo, TEMPLATE * 128)])

@@ -12,7 +12,7 @@ from app.aging.model import AgingModel, PaperTable
 from app.aging.points import PointFinder
 from app.aging.skin import Sheet
 from app.predictors.calibration import Calibration
-from app.predictors.decoders import Corrected, Quadratic, Thresholds, TopScore
+from app.predictors.decoders import Corrected, MedianScore, Quadratic, Thresholds, TopScore
 from app.predictors.heads import Heads
 from app.predictors.kernel import RbfExpansion
 from app.predictors.larr import Larr
@@ -27,7 +27,7 @@ KINDS: dict[str, type] = {
     kind.__name__: kind
     for kind in (
         Detector, PixelDescriptor, NetworkDescriptor, Heads, Calibration, Affine, Chain,
-        RbfExpansion, Larr, Quadratic, Thresholds, TopScore, Corrected, BifDescriptor, AamDescriptor,
+        RbfExpansion, Larr, Quadratic, Thresholds, TopScore, MedianScore, Corrected, BifDescriptor, AamDescriptor,
         PointFinder, ShapeFrame, AppearanceModel, Sheet, PaperTable, AgingModel,
     )
 }  # fmt: skip

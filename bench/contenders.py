@@ -4,6 +4,7 @@ It runs under the peers' Python too, so it imports only what its contender needs
 """
 
 import io
+import os
 import shutil
 import sys
 import tempfile
@@ -92,6 +93,7 @@ CONTENDERS: dict[str, Callable[[Path], CountFaces]] = {
 }
 
 if __name__ == "__main__":
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     answers = sys.stdout
     with redirect_stdout(io.StringIO()):
         count_faces = CONTENDERS[sys.argv[1]](Path(sys.argv[2]))

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +85,10 @@ def stages(estimator: Estimator, photos: list[bytes]) -> dict[str, float]:
     return {stage: statistics.median(each) for stage, each in spent.items() if stage}
 
 
+def _aged(progressor: Progressor, format: str, photo: bytes) -> bytes:
+    return encoded(progressor.progress(photo, 70), format)
+
+
 def other_inputs(estimator: Estimator, photos: Photos) -> None:
     small = photos.portraits(8)
     sizes = {"480 x 640": small, "12 MP": [phone_sized(small[0])]}
@@ -105,10 +110,7 @@ def other_inputs(estimator: Estimator, photos: Photos) -> None:
         rows["no face"][size] = median_ms(estimator.predict, 3 * list(map(saved, faceless)))
         files = 2 * list(map(saved, images))
         for format in ("png", "jpeg"):
-            rows[f"progression, to {format}"][size] = median_ms(
-                lambda file: encoded(progressor.progress(file, 70), format),
-                files,  # noqa: B023
-            )
+            rows[f"progression, to {format}"][size] = median_ms(partial(_aged, progressor, format), files)
     show("Other inputs, ms", rows)
     crowd = saved(photos.crowd())
     ms = 1000 * min(seconds(lambda: estimator.predict(crowd)) for _ in range(3))

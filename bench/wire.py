@@ -102,7 +102,7 @@ def serving(cores: list[int], first: bytes) -> Iterator[Server]:
         process = subprocess.Popen(
             [sys.executable, "-m", "app", "serve"],
             env=os.environ | {"AGELENS_PORT": str(port)},
-            stderr=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
         )
     try:
         while Client(port).send(first).status != 200:

@@ -70,7 +70,7 @@ def run(module, *arguments, status=0, **options):
     return done
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"

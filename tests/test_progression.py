@@ -32,7 +32,7 @@ def test_its_own_age_changes_nothing(progressor, estimator):
     assert difference(progressor.progress(astronaut(), years), astronaut()).max() <= 1
 
 
-@pytest.mark.parametrize("target", [2, 80])
+@pytest.mark.parametrize("target", [2, 60])
 @pytest.mark.parametrize("index", [0, 1])
 def test_only_the_chosen_face_changes_and_keeps_its_tone(progressor, estimator, index, target):
     box, picture = estimator.predict(both()).faces[index].box, progressor.progress(both(), target, face=index)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from app.aging.mesh import Raster, close_up
-from app.aging.points import PointFinder
+from app.aging.points import MIRRORED, PointFinder
 from app.arrays import Floats, Integers, Pixels
 from app.vision.geometry import fitted_frame, to_frame
 from app.vision.normalize import AlignedFace
@@ -49,6 +49,11 @@ class ShapeFrame:
     def vector(self, grey: Pixels, points: Floats) -> Floats:
         return np.concatenate([self.shape(points).ravel(), self.texture(grey, points)], dtype=np.float32)
 
+    def symmetric_vector(self, grey: Pixels, points: Floats) -> Floats:
+        """Averaged with its mirror image, which cancels the turn of the head and light from the side."""
+        mirror_image = cv2.flip(grey, 1), (points * (-1, 1) + (grey.shape[1], 0))[MIRRORED]
+        return (self.vector(grey, points) + self.vector(*mirror_image)) / 2
+
 
 @dataclass(frozen=True)
 class AppearanceModel:
@@ -69,8 +74,9 @@ class AppearanceModel:
         parameters: Floats = (vectors - self.mean) * self._scale @ self._modes.T
         return parameters
 
-    def fit(self, photo: Photo, points: Floats) -> Floats:
-        return self.parameters(self.frame.vector(*self.frame.grey_close_up(photo, points)))
+    def fit(self, photo: Photo, points: Floats, symmetric: bool = True) -> Floats:
+        vector = self.frame.symmetric_vector if symmetric else self.frame.vector
+        return self.parameters(vector(*self.frame.grey_close_up(photo, points)))
 
     def change(self, parameters: Floats) -> tuple[Floats, Floats]:
         """What the leading `parameters` add to the mean shape, (68, 2), and to the mean texture."""

@@ -17,8 +17,8 @@ from app.vision.photo import Photo
 
 _WARM = np.array([0.88, 1.03, 1.14], np.float32)  # light scatters in skin, so a fold is redder as well as darker
 _FAMILY_REACH = 15.0  # years over which a relative's photo says something about an age
-_FAMILY_PRIOR = 2.0  # photos at an age that earn half of the largest lean
-_FAMILY_LEAN = 0.6
+_FAMILY_PRIOR = 2.0  # photos that earn half of the largest lean
+_FAMILY_LEAN = 0.7
 
 
 @dataclass(frozen=True)
@@ -88,13 +88,14 @@ class AgingModel:
         """How the family differs from the usual face around an age; nearer 0 the fewer photos show it."""
         traits = np.array([each.parameters - self._at(self.table, each.years, each.male) for each in family])
         weights = np.exp(-np.square((np.array([each.years for each in family]) - years) / _FAMILY_REACH) / 2)
-        trait: Floats = _FAMILY_LEAN * weights @ traits / (weights.sum() + _FAMILY_PRIOR)
+        trust = _FAMILY_LEAN * len(family) / (len(family) + _FAMILY_PRIOR)
+        trait: Floats = trust * weights @ traits / (weights.sum() + 0.25 * len(family))
         return trait
 
     def paper_change(self, photo: Photo, points: Floats, target: float) -> Change:
         """The published method, for comparison: the face is replaced by the model's rendering of it."""
         frame, table = self.appearance.frame, self.paper.table
-        parameters = self.appearance.fit(photo, points)[: table.shape[1]]
+        parameters = self.appearance.fit(photo, points, symmetric=False)[: table.shape[1]]
         estimate = self.paper.function.predict(parameters[None])[0]
         now, then = (table[int(np.clip(round(age), 0, len(table) - 1))] for age in (estimate, target))
         shape, texture = self.appearance.change(parameters + then - now)

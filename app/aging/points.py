@@ -20,6 +20,11 @@ LIPS = list(range(48, 60))
 MOUTH_CORNERS = [48, 54]
 INNER_LIPS = ([63, 64, 65], [60, 61, 62])  # upper, lower
 NOSE_TIP = 67
+MIRRORED = [
+    14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0, 21, 22, 23, 24, 25, 26, 15, 16, 17, 18, 19, 20,
+    32, 33, 34, 35, 36, 27, 28, 29, 30, 31, 45, 44, 43, 42, 41, 40, 39, 38, 37, 47, 46,
+    54, 53, 52, 51, 50, 49, 48, 59, 58, 57, 56, 55, 62, 61, 60, 65, 64, 63, 66, 67,
+]  # fmt: skip
 
 FINDER_SIDE = 80
 FINDER_VIEW = square_frame((0.5, 0.56), 1.12)  # inside the aligned crop's frame: wide enough for the chin

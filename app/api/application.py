@@ -28,9 +28,7 @@ def create_app(settings: Settings, shared: Path, threads: int = 1) -> FastAPI:
     estimator = Estimator(settings.model, settings.limits())
     estimator.warm_up()
     held_bytes = max(settings.max_batch_bytes, 2 * settings.max_image_bytes) + ENVELOPE
-    service = Service(
-        settings, estimator, Capacity(threads, settings.max_queue * threads, held_bytes, shared), Metrics()
-    )
+    service = Service(settings, estimator, Capacity(threads, settings.max_queue, held_bytes, shared), Metrics())
 
     app = FastAPI(
         title="agelens",

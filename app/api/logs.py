@@ -25,8 +25,9 @@ def log_config(level: str) -> dict[str, Any]:
         "version": 1,
         "disable_existing_loggers": False,
         "formatters": {"json": {"()": JsonFormatter}},
-        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
-        "root": {"handlers": ["stderr"], "level": "WARNING"},
+        # Standard error is left to the image libraries, which print their own warnings there.
+        "handlers": {"out": {"class": "logging.StreamHandler", "formatter": "json", "stream": "ext://sys.stdout"}},
+        "root": {"handlers": ["out"], "level": "WARNING"},
         # The form parser's warnings quote bytes of the upload.
         "loggers": {name: {"level": level.upper()} for name in ("agelens", "uvicorn")}
         | {"python_multipart": {"level": "CRITICAL"}},

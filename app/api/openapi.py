@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel
-
 from app.api.problems import Problem
-from app.api.uploads import Base64Image
 from app.results import ProgressOptions
 
 _FILE = {"type": "string", "format": "binary"}
@@ -42,13 +39,14 @@ def takes(form: str, single_image: bool = False) -> dict[str, Any]:
     """Routes read their bodies themselves, to keep them off the disk, so the bodies are declared here."""
     content = {"multipart/form-data": _reference(form)}
     if single_image:
-        content |= {"application/octet-stream": BINARY, "application/json": _reference(Base64Image.__name__)}
+        # The JSON form is left to the description: listed here, it makes OpenAPI Generator's
+        # Python client send its multipart upload as an empty JSON body.
+        content["application/octet-stream"] = BINARY
     return {"requestBody": {"required": True, "content": content}} | OPTIONAL_KEY
 
 
 def completed(document: dict[str, Any]) -> dict[str, Any]:
-    models: tuple[type[BaseModel], ...] = (Problem, Base64Image)
-    document["components"]["schemas"] |= _FORMS | {model.__name__: model.model_json_schema() for model in models}
+    document["components"]["schemas"] |= _FORMS | {"Problem": Problem.model_json_schema()}
     document["components"]["securitySchemes"] = _SECURITY
     plain: dict[str, Any] = _plain(document)
     return plain

@@ -71,7 +71,10 @@ def add_routes(router: APIRouter, service: Service) -> None:
         "/v1/predict", response_model=Prediction, responses=documented(), openapi_extra=takes("PredictForm", True)
     )
     async def predict(request: Request, options: Annotated[Options, Query()]) -> Response:
-        """Age and apparent gender of each face in one photo: a form's `file`, the raw body, or base64 in JSON."""
+        """Age and apparent gender of each face in one photo.
+
+        Send it as a form's `file`, as the raw body, or as `application/json`: `{"image": "<base64 or data URI>"}`.
+        """
         with service.upload(request) as upload:
             image = await upload.image()
             with service.capacity.job():
@@ -87,15 +90,16 @@ def add_routes(router: APIRouter, service: Service) -> None:
         """The same for several photos. A bad file gets an `error` and does not stop the others."""
         results = []
         with service.upload(request) as upload:
-            if not (files := named(await service.many_parts(upload, "files"), "files")):
-                raise MissingFileError("Send one or more form fields named 'files'.")
+            files = named(await service.many_parts(upload, "files"), "files")
+            if not files or any(file.filename is None for file in files):
+                raise MissingFileError("Send one or more files, each with a file name, in form fields named 'files'.")
             with service.capacity.job():
                 for file in files:  # one at a time, so that other requests get their turn in between
                     try:
                         result = await service.predict(service.contents(file), options)
-                        results.append(BatchItem(filename=file.filename, result=result))
+                        results.append(BatchItem(filename=file.filename or "", result=result))
                     except AgelensError as error:
-                        results.append(BatchItem(filename=file.filename, error=Problem.of(error)))
+                        results.append(BatchItem(filename=file.filename or "", error=Problem.of(error)))
         return _json(BatchPrediction(results=results))
 
     pictures = {"image/png": BINARY, "image/jpeg": BINARY}

@@ -4,6 +4,8 @@ import gc
 import logging
 import math
 import os
+import signal
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -23,6 +25,8 @@ def serve(settings: Settings) -> None:
     workers = settings.workers or cores
     if workers > 1:
         Bundle.load(settings.model)  # a bad bundle gets one plain message here, not a traceback from each worker
+    # uvicorn raises the signal again once it has drained; by default that would skip the clean-up below.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with tempfile.TemporaryDirectory(prefix="agelens-") as shared:
         if workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared

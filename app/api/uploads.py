@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from fastapi import Request
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
@@ -21,15 +21,13 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 class Base64Image(BaseModel):
-    image: str = Field(
-        description="The file in base64, or as a data URI.", examples=["data:image/jpeg;base64,/9j/4AAQ"]
-    )
+    image: str
 
 
 @dataclass
 class Part:
     name: str = ""
-    filename: str = ""
+    filename: str | None = None
     size: int = 0
     pieces: list[bytes | memoryview] = field(default_factory=list)
 
@@ -134,9 +132,9 @@ class _Form:
     def _header(self) -> None:
         if self._header_name.lower() == b"content-disposition":
             part, options = self.parts[-1], parse_options_header(self._header_value)[1]
-            part.name, part.filename = (
-                options.get(key, b"").decode(errors="replace") for key in (b"name", b"filename")
-            )
+            part.name = options.get(b"name", b"").decode(errors="replace")
+            if b"filename" in options:
+                part.filename = options[b"filename"].decode(errors="replace")
         self._header_name = self._header_value = b""
 
     def _data(self, data: bytes, start: int, end: int) -> None:

@@ -43,6 +43,18 @@ class TopScore:
 
 
 @dataclass(frozen=True)
+class MedianScore:
+    """The median age, with the columns' scores read as log odds."""
+
+    ages: Floats
+
+    def predict(self, rows: Floats) -> Floats:
+        mass = np.exp(rows - rows.max(axis=1, keepdims=True)).cumsum(axis=1)
+        ages: Floats = self.ages[(mass < mass[:, -1:] / 2).sum(axis=1)]
+        return ages
+
+
+@dataclass(frozen=True)
 class Corrected:
     """Another model's age, plus a correction that reads the features and that age."""
 

@@ -8,7 +8,7 @@ from app.arrays import Floats
 from app.predictors.linear import Affine, Predictor
 
 OLDEST = 120.0
-_SURE = 0.995  # beyond this chance, the other gender's model would move the age by days
+_SURE = 0.97  # beyond this chance, the other gender's model would move the age by weeks
 
 
 def logistic(logits: Floats) -> Floats:

@@ -4,9 +4,10 @@ import importlib
 import io
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageOps
@@ -21,6 +22,11 @@ Admit = Callable[[int], None]  # told a photo's pixel count before any is decode
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
 MAX_BYTES = 64 * 2**20
 MAX_PIXELS = 128_000_000
+_ORIENTATION = ExifTags.Base.Orientation
+# By EXIF orientation: whether to transpose, then OpenCV's code for the flip.
+_UPRIGHT: dict[object, tuple[bool, int | None]] = {
+    2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0),
+}  # fmt: skip
 _PIXELS_A_STRIP = 2**21
 _SMALLEST_DRAFT = 960  # under this long side, decoding smaller saves less than a second decoding costs
 
@@ -28,6 +34,7 @@ _SMALLEST_DRAFT = 960  # under this long side, decoding smaller saves less than 
 for _plugin in ("Jpeg", "Png", "WebP", "Avif", "Tiff", "Bmp", "Gif"):
     importlib.import_module(f"PIL.{_plugin}ImagePlugin")
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False, decode_threads=1)
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # a bad file is reported as an error instead
 Image.MAX_IMAGE_PIXELS = None  # `decode` applies its own limit, which is a setting
 
 
@@ -58,29 +65,47 @@ def _from_bytes(data: bytes, max_bytes: int, max_pixels: int, admit: Admit | Non
     if not any((accepts := Image.OPEN[name][1]) and accepts(data[:16]) for name in FORMATS):
         raise NotAnImageError("The file is not a JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP or GIF image.")
     with _decoder_errors():
-        unread = [Image.open(io.BytesIO(data), formats=FORMATS)]
-        width, height = unread[0].size
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        format, (width, height) = image.format, image.size
         if width * height > max_pixels:
             raise TooLargeError(
                 f"The image has {width} x {height} pixels; the limit is {max_pixels / 1e6:g} megapixels."
             )
         if admit:
             admit(width * height)
-        orientation = unread[0].getexif().get(ExifTags.Base.Orientation)
+        # Pillow's TIFF reader turns the picture itself.
+        sideways, flip = _UPRIGHT.get(format != "TIFF" and image.getexif().get(_ORIENTATION), (False, None))
 
     def pixels(halvings: int) -> Pixels:
-        with _decoder_errors():
-            image = unread.pop() if unread else Image.open(io.BytesIO(data), formats=FORMATS)
-            shrink = min(2**halvings, max(1, max(image.size) // _SMALLEST_DRAFT))
-            image.draft(None, (max(1, image.width // shrink), max(1, image.height // shrink)))
-            image.getexif()
-            image.info.pop("exif", None)  # or Pillow writes the tags anew, which fails on odd ones
-            ImageOps.exif_transpose(image, in_place=True)
-            return _rgb(image)
+        # OpenCV decodes these two straight into an array: quicker, and in a third of the memory.
+        with _decoder_errors(), closing(image):
+            if format in ("JPEG", "MPO"):
+                stored = _jpeg(data, min(halvings, (max(width, height) // _SMALLEST_DRAFT).bit_length() - 1))
+            else:
+                stored = _webp(data) if format == "WEBP" else _rgb(image)
+        stored = cv2.transpose(stored) if sideways else stored
+        return stored if flip is None else cv2.flip(stored, flip)
 
-    # Pillow's TIFF reader already reports the upright size.
-    sideways = orientation in (5, 6, 7, 8) and unread[0].format != "TIFF"
     return Photo(height, width, pixels) if sideways else Photo(width, height, pixels)
+
+
+def _opencv(data: bytes, flags: int) -> Pixels:
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if pixels is None:
+        raise ValueError("OpenCV could not decode it")
+    return pixels
+
+
+def _jpeg(data: bytes, halvings: int) -> Pixels:
+    reduced = (0, cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_GRAYSCALE_4, cv2.IMREAD_REDUCED_GRAYSCALE_8)
+    return _opencv(data, reduced[min(max(halvings, 0), 3)] | cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+
+
+def _webp(data: bytes) -> Pixels:
+    pixels = _opencv(data, cv2.IMREAD_UNCHANGED)
+    if pixels.shape[2] == 3:
+        return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, pixels)
+    return _rgb(Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA, pixels)))
 
 
 def check_size(count: int, max_bytes: int) -> None:

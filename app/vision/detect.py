@@ -17,10 +17,12 @@ from app.vision.propose import propose
 CHECK_SIDE = 56
 CHECK_CONTEXT = 1.45  # side of the checked crop over the face's size
 SMALLEST_MIN_FACE = 12
+ENOUGH_DETAIL = 80  # pixels across a face; with fewer at hand, a large photo is decoded again, finer
 _CHECK_BATCH = 8
 _MOST_CHECKED = 2000
 _GLANCE = 2
 _SAME_FACE = 0.55  # share of the smaller box that lies inside the other
+_PLAUSIBLE = 0.4
 _CONVINCING = 0.95
 _LIKELY = 0.8  # weaker boxes are believed only in a photo that has a face this sure
 
@@ -110,11 +112,14 @@ class Detector:
             return []
         checked, boxes, landmarks = self.check(photo, frames)
         logits = self.evidence[0] * proposed + self.evidence[1] * checked + self.evidence[2]
-        confidence = logistic(logits)
+        confidence, sizes = logistic(logits), boxes[:, 2:].max(axis=1)
+        plausible = (confidence >= _PLAUSIBLE) & (sizes >= smallest)
+        if plausible.any() and photo.decode_to(ENOUGH_DETAIL / sizes[plausible].min()):
+            return self._confirmed(photo, frames[plausible], proposed[plausible], smallest)
         return [
             Detection(boxes[index], float(confidence[index]), landmarks[index])
             for index in distinct(boxes, logits, confidence >= self.threshold)
-            if boxes[index, 2:].max() >= smallest
+            if sizes[index] >= smallest
         ]
 
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from app.arrays import Floats, Pixels
-from app.vision.detect import Detection
+from app.vision.detect import ENOUGH_DETAIL, Detection
 from app.vision.geometry import fitted_frame, to_frame, to_photo
 from app.vision.photo import Photo
 
@@ -50,6 +50,7 @@ class AlignedFace:
 
 def normalize(photo: Photo, landmarks: Floats) -> AlignedFace:
     frame = fitted_frame(TEMPLATE, landmarks)
+    photo.decode_to(ENOUGH_DETAIL / math.hypot(*frame[:, 0]))
     return AlignedFace(photo, frame, photo.crop(frame, SIDE))
 
 

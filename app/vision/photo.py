@@ -10,7 +10,6 @@ from app.arrays import Floats, Pixels
 
 GREY = (114, 114, 114)  # what every network sees beyond a photo's edge
 _SOURCE_PIXELS_PER_CROP_PIXEL = 1.5
-_DECODE_AGAIN_BELOW = 0.55  # share of the wanted resolution under which a second decoding pays
 
 
 class Photo:
@@ -29,22 +28,32 @@ class Photo:
         return cls(pixels.shape[1], pixels.shape[0], lambda _: pixels)
 
     def pixels(self, scale: float = 1.0) -> Pixels:
-        """The smallest level of the pyramid that has about `scale` of the full resolution."""
-        wanted = max(0, math.floor(-math.log2(scale)))
-        finest = min(self._levels, default=None)
-        if finest is None or 0.5**finest < min(1.0, scale * _DECODE_AGAIN_BELOW):
-            decoded = self._decode(wanted)
-            finest = round(math.log2(max(self.width, self.height) / max(decoded.shape[:2])))
-            self._levels[finest] = decoded
+        """The smallest level of the pyramid that has `scale` of the full resolution."""
+        self.decode_to(scale)
+        return self._level(scale)
+
+    def decode_to(self, scale: float) -> bool:
+        """Have at least `scale` of the full resolution at hand. True if that took a decoding."""
+        if min(self._levels, default=math.inf) <= _halvings(scale):
+            return False
+        decoded = self._decode(_halvings(scale))
+        self._levels[round(math.log2(max(self.width, self.height) / max(decoded.shape[:2])))] = decoded
+        return True
+
+    def _level(self, scale: float) -> Pixels:
+        """As `pixels`, but content with the finest level that is decoded already."""
+        if not self._levels:
+            self.decode_to(scale)
+        finest, wanted = min(self._levels), _halvings(scale)
         for level in range(finest + 1, wanted + 1):
             if level not in self._levels:
                 self._levels[level] = halved(self._levels[level - 1])
         return self._levels[max(finest, wanted)]
 
     def crop(self, frame: Floats, side: int, border: int = cv2.BORDER_CONSTANT) -> Pixels:
-        """An anti-aliased square; `frame` (2 x 3) maps the unit square onto the photo."""
+        """An anti-aliased square, from the pixels at hand; `frame` (2 x 3) maps the unit square onto the photo."""
         (ax, bx, x), (ay, by, y) = frame.tolist()
-        source = self.pixels(_SOURCE_PIXELS_PER_CROP_PIXEL * side / math.hypot(ax, ay))
+        source = self._level(_SOURCE_PIXELS_PER_CROP_PIXEL * side / math.hypot(ax, ay))
         scale_x, scale_y = source.shape[1] / self.width, source.shape[0] / self.height
         ax, bx, x = ax * scale_x, bx * scale_x, x * scale_x
         ay, by, y = ay * scale_y, by * scale_y, y * scale_y
@@ -62,6 +71,10 @@ class Photo:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         warped = cv2.warpAffine(region, matrix, (size, size), flags=flags, borderMode=border, borderValue=GREY)
         return cv2.resize(warped, (side, side), interpolation=cv2.INTER_AREA)
+
+
+def _halvings(scale: float) -> int:
+    return max(0, math.floor(-math.log2(scale)))
 
 
 def halved(pixels: Pixels) -> Pixels:

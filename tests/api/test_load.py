@@ -1,6 +1,7 @@
 """Overload, slow clients, several workers and shutdown."""
 
 import os
+import select
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -46,10 +47,11 @@ def test_when_full_it_says_so_and_stays_healthy(tmp_path, photo):
 
 def test_held_bytes_are_bounded_and_given_back(tmp_path, photo):
     with serving(tmp_path, max_image_bytes=1_000_000, max_batch_bytes=1_000_000) as server:
-        with server.connect() as first, server.connect() as second:
-            for connection in (first, second):
+        with server.connect() as first, server.connect() as second, server.connect() as third:
+            for connection in (first, second, third):  # there is room for two
                 connection.sendall(head(1_000_000) + bytes(999_999))
-            wait_until(lambda: server.client.post("/v1/predict", content=photo).status_code == 503)
+            refused = select.select([first, second, third], [], [], 60)[0][0]
+            assert refused.recv(99).startswith(b"HTTP/1.1 503")
         wait_until(lambda: server.client.post("/v1/predict", content=photo).status_code == 200)
 
 

@@ -58,6 +58,7 @@ def test_by_keyboard_from_photo_to_aging(page, tmp_path):
     for _ in range(2):
         page.keyboard.press("Tab")
     with page.expect_file_chooser() as chooser:
+        expect(page.locator("#choose")).to_be_focused()
         page.keyboard.press("Enter")
     chooser.value.set_files(tmp_path / ODD_NAME)
     expect(page.locator(".card")).to_have_count(2)

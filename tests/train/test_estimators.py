@@ -37,6 +37,7 @@ REGRESSORS = [
     CumulativeAttributes(),
     CumulativeAttributes(relation=1.0),
     *(MultiLabelRanking(loss, norm) for loss in ("ranking", "classification") for norm in ("trace", "frobenius")),
+    MultiLabelRanking(decode="median"),
     GroupLassoRidge(),
 ]
 

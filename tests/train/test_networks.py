@@ -54,6 +54,7 @@ def test_descriptor_fit_and_appearance_build_on_each_other(tmp_path, research_ro
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
     from train.networks import loop
+    from train.networks.export import to_onnx
     from train.networks.proposer import Proposer
 
     def sample(random):
@@ -74,5 +75,5 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         trained("broken.pt", stop_at=5)
     pixels = sample(np.random.default_rng(0))[0][None]
-    resumed = Network(loop.to_onnx(trained("broken.pt"), 32))(pixels)
+    resumed = Network(to_onnx(trained("broken.pt"), 32))(pixels)
     np.testing.assert_allclose(resumed, trained("whole.pt")(torch.from_numpy(pixels)).detach(), atol=1e-4)

@@ -26,6 +26,7 @@ SAVED = {
     "title rows": ("sep=,\nAges; of my photos,,\n,,\n" + CLEAN + ",,\n\n").encode(),
     "other spellings": CLEAN.replace("file,age,gender", " File Name , AGE (years),Sex").replace("female", "F").encode(),
     "Windows paths": CLEAN.replace("sub/", "sub\\").replace("b.jpg", "C:\\Users\\me\\b.jpg").encode(),
+    "accents as macOS stores them": CLEAN.replace("é", "e\u0301").encode(),
     "long dash": CLEAN.replace("20-29", "20 \u2013 29").encode(),
     "index column": "".join(f"{number or ''},{line}\n" for number, line in enumerate(CLEAN.splitlines())).encode(),
 }

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 OLDEST = 120
 _OPEN_BAND_ENDS_AT = 100
@@ -18,13 +19,18 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-BLANKS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"})
+_BLANKS = frozenset({"-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"})
+
+
+def word(cell: str) -> str:
+    """One spelling for cells that read alike; empty for any that means "no value"."""
+    text = " ".join(unicodedata.normalize("NFKC", cell).lower().split()).lstrip("'").rstrip(".")
+    return "" if text in _BLANKS else text
 
 
 def parse_age(cell: str) -> tuple[float, float]:
     """The lowest and highest age that the cell allows; they are equal unless it is a band."""
-    text = cell.lower().lstrip("'")
-    if text in BLANKS:
+    if not (text := word(cell)):
         raise ValueError("the age is missing")
 
     def numbers(pattern: str) -> list[float]:
@@ -49,16 +55,16 @@ def parse_age(cell: str) -> tuple[float, float]:
 
 
 def parse_gender(cell: str) -> float:
-    if cell.lower() in BLANKS:
+    if not word(cell):
         return math.nan
-    if cell.lower() not in _GENDER_WORDS:
+    if word(cell) not in _GENDER_WORDS:
         raise ValueError(f"the gender {cell!r} is not female, male, F, M or blank")
-    return _GENDER_WORDS[cell.lower()]
+    return _GENDER_WORDS[word(cell)]
 
 
 def parse_split(cell: str) -> str:
-    if cell.lower() in BLANKS:
+    if not word(cell):
         return ""
-    if cell.lower() not in _SPLIT_WORDS:
+    if word(cell) not in _SPLIT_WORDS:
         raise ValueError(f"the split {cell!r} is not train, val, test or blank")
-    return _SPLIT_WORDS[cell.lower()]
+    return _SPLIT_WORDS[word(cell)]

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path, PureWindowsPath
+from unicodedata import normalize
 
 import charset_normalizer
 
-from train.datasets.labels import BLANKS, parse_age, parse_gender, parse_split
+from train.datasets.labels import parse_age, parse_gender, parse_split, word
 from train.datasets.records import Record, Skipped
 from train.errors import DataError
 
@@ -57,8 +58,8 @@ def _record(folder: Path, cells: dict[str, str]) -> Record:
         _photo_path(folder, cells["file"]),
         *parse_age(cells["age"]),
         parse_gender(cells["gender"]),
-        "" if cells["ethnicity"].lower() in BLANKS else cells["ethnicity"].lower(),
-        "" if cells["group"].lower() in BLANKS else cells["group"],
+        word(cells["ethnicity"]),
+        word(cells["group"]),
         parse_split(cells["split"]),
     )
 
@@ -67,16 +68,18 @@ def _photo_path(folder: Path, cell: str) -> Path:
     """Relative to the table. Of a path from a Windows drive, the longest tail that exists there."""
     if not cell:
         raise ValueError("the file name is missing")
-    windows = PureWindowsPath(cell)
-    tails = [windows.parts[start:] for start in range(1, len(windows.parts))] if windows.drive else []
-    for path in (folder / cell.replace("\\", "/"), *(folder.joinpath(*tail) for tail in tails)):
-        if len(path.name.encode()) < 256 and path.is_file():
-            return path
+    # macOS stores accents apart from their letters, so a typed name can differ from an equal-looking file's.
+    for name in dict.fromkeys((cell, normalize("NFC", cell), normalize("NFD", cell))):
+        windows = PureWindowsPath(name)
+        tails = [windows.parts[start:] for start in range(1, len(windows.parts))] if windows.drive else []
+        for path in (folder / name.replace("\\", "/"), *(folder.joinpath(*tail) for tail in tails)):
+            if len(path.name.encode()) < 256 and path.is_file():
+                return path
     raise ValueError(f"there is no file {cell[:200]!r}")
 
 
 def _meaning(title: str) -> str | None:
-    letters = re.sub("[^a-z]", "", title.lower())
+    letters = re.sub("[^a-z]", "", word(title))
     return next((name for name, spellings in _NAMES.items() if letters in spellings), None)
 
 

@@ -9,7 +9,7 @@ from scipy import linalg
 from scipy.special import expit
 
 from app.arrays import Floats, Integers
-from app.predictors.decoders import TopScore
+from app.predictors.decoders import MedianScore, TopScore
 from app.predictors.linear import Affine, Chain
 from train.estimators.base import AgeEstimator, check_choice
 
@@ -28,6 +28,7 @@ class MultiLabelRanking(AgeEstimator):
         "classification", a logistic loss on each label alone.
     norm : "trace", for alpha |W|_*; or "frobenius", for alpha |W|_F.
     radius : ages this near a face's own are relevant to it.
+    decode : "top", the paper's highest score; or "median", of the scores read as log odds.
     max_iter, tol : stops when the objective falls by less than this share.
 
     Attributes
@@ -42,6 +43,7 @@ class MultiLabelRanking(AgeEstimator):
         norm: str = "trace",
         alpha: float = 1e-3,
         radius: int = 1,
+        decode: str = "top",
         max_iter: int = 200,
         tol: float = 1e-4,
     ) -> None:
@@ -49,12 +51,14 @@ class MultiLabelRanking(AgeEstimator):
         self.norm = norm
         self.alpha = alpha
         self.radius = radius
+        self.decode = decode
         self.max_iter = max_iter
         self.tol = tol
 
     def fit(self, X: Any, y: Any) -> Self:
         check_choice("loss", self.loss, ("ranking", "classification"))
         check_choice("norm", self.norm, ("trace", "frobenius"))
+        check_choice("decode", self.decode, ("top", "median"))
         rows, ages = self._training_data(X, y)
         ages = np.round(ages)
         # Labels run past both ends, so that the youngest and oldest sit amid their relevant ones too.
@@ -69,7 +73,8 @@ class MultiLabelRanking(AgeEstimator):
         )
         weights = self.coef_[:-1] / scale
         scores = Affine(weights, constant * self.coef_[-1] - mean @ weights)
-        self.predictor_ = Chain((scores, TopScore(labels.clip(ages.min(), ages.max()))))
+        decoder = TopScore if self.decode == "top" else MedianScore
+        self.predictor_ = Chain((scores, decoder(labels.clip(ages.min(), ages.max()))))
         return self
 
     def _shrunk(self, weights: Floats, step: float) -> tuple[Floats, float]:

@@ -12,6 +12,7 @@ from app.bundle import Folder
 from app.errors import OptionError
 from app.predictors.calibration import doubt_cues
 from app.predictors.heads import Heads
+from app.stored import freeze
 from app.vision.bif import BifDescriptor
 from app.vision.descriptors import Descriptor, NetworkDescriptor, PixelDescriptor
 from train.datasets.portraits import counts
@@ -41,6 +42,10 @@ def descriptor_named(name: str, base: Folder) -> Descriptor:
     return network
 
 
+def _same(first: Descriptor, second: Descriptor) -> bool:
+    return freeze("descriptor", first) == freeze("descriptor", second)
+
+
 def fit_bundle(
     rows: pd.DataFrame, base: Folder, descriptor: Descriptor, method: str | None, cache: Path | None
 ) -> Draft:
@@ -49,7 +54,7 @@ def fit_bundle(
     if len(rows) < _FEWEST_PHOTOS:
         raise DataError(f"Fitting needs at least {_FEWEST_PHOTOS} usable photos; there are {len(rows)}.")
     draft = Draft().inherit(base, ("detector", "descriptor", "aging"))
-    same_descriptor = draft.stages["descriptor"].name == descriptor.name
+    same_descriptor = _same(draft.stages["descriptor"], descriptor)
     if not same_descriptor:
         draft.add("descriptor", descriptor, {}, {})
     base_heads: Heads | None = base.optional_stage("heads")
@@ -66,7 +71,7 @@ def fit_bundle(
 
     gender = base_heads.gender if base_heads and keep_gender else None
     fitted = fit_heads(examples, method, base_heads if same_descriptor else None, gender)
-    if base_heads and fitted.heads.gender is base_heads.gender and base_reads.name != descriptor.name:
+    if base_heads and fitted.heads.gender is base_heads.gender and not _same(base_reads, descriptor):
         draft.add("gender_descriptor", base_reads, {}, {})
     held = examples.held_out()
     cues = doubt_cues(descriptor, held.features, held.quality, fitted.held_out_years)

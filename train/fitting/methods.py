@@ -102,7 +102,8 @@ METHODS = {
     "cumulative-related": Method(_cumulative, _RELATION),
     "cumulative-gender": Method(partial(_cumulative, aware=True), _RELATION),
     "ranking": Method(
-        partial(_per_gender, MultiLabelRanking), _WHITEN | _ALONE | {"alpha": (3e-4, 1e-4, 1e-3), "radius": (2, 4)}
+        partial(_per_gender, MultiLabelRanking),
+        _WHITEN | _ALONE | {"alpha": (3e-4, 1e-4, 1e-3), "radius": (2, 4), "decode": ("median", "top")},
     ),
     "group-lasso": Method(partial(_told_gender, GroupLassoRidge), _WHITEN | {"alpha": (0.01, 0.002, 0.05)}),
 }

@@ -17,7 +17,8 @@ from app.vision.descriptors import NetworkDescriptor
 from app.vision.network import Network
 from app.vision.normalize import SIDE, normalize
 from train.augment import varied_face
-from train.networks.loop import Sample, Schedule, to_onnx, train
+from train.networks.export import to_onnx
+from train.networks.loop import Sample, Schedule, train
 from train.networks.mobilenet import STAGE_CHANNELS, MobileNet
 
 SCHEDULE = Schedule(steps=13_000, batch=64, rate=1.6e-3, shrunken_share=0.7)

@@ -15,17 +15,18 @@ from app.vision.detect import CHECK_SIDE, Detector, distinct
 from app.vision.network import Network
 from train.datasets.scenes import Scene
 from train.evaluation.detection import COUNTED_FROM, verdicts
-from train.networks.loop import Schedule, to_onnx, train
+from train.networks.export import quantized, to_onnx
+from train.networks.loop import Schedule, train
 from train.networks.proposer import SIDE, Proposer, Shot, proposer_loss, proposer_sample
 from train.networks.teacher import Labelled, Teacher
 from train.networks.verifier import decoys, verifier_loss, verifier_network, verifier_sample
 
 PROPOSER = Schedule(steps=14_000, batch=64, rate=6e-3)
 VERIFIER = Schedule(steps=6_000, batch=96, rate=3e-3)
-_WORKING_FACE = 20
-_MIN_PROPOSAL = -0.4
+_WORKING_FACE = 16
+_MIN_PROPOSAL = -0.25
 _MIN_DECOY = -1.7  # lower than when serving, to collect more mistakes
-_THRESHOLD = 0.6
+_THRESHOLD = 0.65
 
 
 def train_detector(
@@ -51,7 +52,8 @@ def train_detector(
     sampler = partial(verifier_sample, wide, close, decoys(unverified, wide + close[::8]))
     model = train(verifier_network(pretrained), sampler, verifier_loss, verifying, folder / "verifier.pt")
     verifier = Network(to_onnx(model, CHECK_SIDE))
-    return calibrated(replace(unverified, verifier=verifier, min_proposal=_MIN_PROPOSAL), held_out)
+    quick = quantized(proposer.model, partial(proposer_sample, wide, close))
+    return calibrated(replace(unverified, proposer=quick, verifier=verifier, min_proposal=_MIN_PROPOSAL), held_out)
 
 
 def _in_memory(labels: Labelled) -> Shot:

@@ -1,9 +1,7 @@
 """The training loop that all networks share: AdamW, one cycle, weight averaging, checkpoints."""
 
-import io
 import math
 import time
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -118,22 +116,3 @@ def train(
             history.clear()
             saved_at = time.monotonic()
     return cast(Model, average.module.eval())
-
-
-def to_onnx(model: nn.Module, side: int, any_size: bool = False) -> bytes:
-    """Export with a byte input named `pixels`, of any batch length."""
-    axes = {0: "batch"} | ({1: "height", 2: "width"} if any_size else {})
-    example = torch.zeros((2, side, side, 3), dtype=torch.uint8)
-    file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        # The tracing exporter writes no source paths into the file; its successor does.
-        torch.onnx.export(
-            model.eval(),
-            (example,),
-            file,  # type: ignore[arg-type]
-            input_names=["pixels"],
-            dynamic_axes={"pixels": axes},
-            opset_version=17,
-            dynamo=False,
-        )
-    return file.getvalue()

@@ -21,7 +21,8 @@ from app.vision.normalize import TEMPLATE
 from train.augment import reframed, relit, shaken, worn
 from train.datasets.points import INNER_COUNT, aaf_points, fgnet_points
 from train.errors import DataError
-from train.networks.loop import Sample, Schedule, drawn, to_onnx, train
+from train.networks.export import to_onnx
+from train.networks.loop import Sample, Schedule, drawn, train
 from train.networks.mobilenet import Regressor
 
 SCHEDULE = Schedule(steps=2_400, batch=48, rate=2e-3)

@@ -24,7 +24,7 @@ from train.evaluation.papers.protocol import (
 )
 from train.evaluation.papers.study import Faces, Study
 
-PAPER = {"ranking": 4.35}  # 3% under OHRank's published 4.48
+PAPER = {"ranking": 4.35, "ranking_top_score": 4.35}  # 3% under OHRank's published 4.48
 _OHRANK = 4.48
 _PAIRS = {
     f"{loss}, {norm}": (loss, norm) for loss, norm in product(("ranking", "classification"), ("trace", "frobenius"))
@@ -34,10 +34,10 @@ _ABLATION = {
     name: Contender(plain(partial(MultiLabelRanking, loss, norm, radius=3)), {"alpha": _PENALTIES[norm]})
     for name, (loss, norm) in _PAIRS.items()
 }
+_GRID = {"alpha": _PENALTIES["trace"], "whiten": (0.5, 0.25), "radius": (3, 1, 6)}
 _CONTENDERS = {
-    "ranking": Contender(
-        plain(MultiLabelRanking), {"alpha": _PENALTIES["trace"], "whiten": (0.5, 0.25), "radius": (3, 1, 6)}
-    ),
+    "ranking": Contender(plain(MultiLabelRanking), {"decode": ("top", "median")} | _GRID),
+    "ranking_top_score": Contender(plain(MultiLabelRanking), _GRID),
     "knn": Contender(plain(KNeighborsRegressor), {"n_neighbors": (30,)}),
 }
 
@@ -63,11 +63,12 @@ def run(study: Study) -> Findings:
         convergence.plot(MultiLabelRanking(alpha=3e-4, radius=3).fit(features, faces.ages).objective_)
         convergence.set(xlabel="Step", ylabel="Objective", title="Convergence")
     claims = {
-        f"ranking beats OHRank's published {_OHRANK} (on FG-NET)": mae["ranking"] < _OHRANK,
-        "ranking beats 30-NN": mae["ranking"] < mae["knn"],
+        f"the top score beats OHRank's published {_OHRANK} (on FG-NET)": mae["ranking_top_score"] < _OHRANK,
+        "the top score beats 30-NN": mae["ranking_top_score"] < mae["knn"],
         "the ranking loss with the trace norm is the best pair": ablation["ranking, trace"] == min(ablation.values()),
     }
-    return Findings(f"{faces}, {protocol_name(faces)}.", mae, PAPER, tables, claims, {"ranking": figure})
+    setup = f"{faces}, {protocol_name(faces)}. ranking chooses on training folds between the top score and the median."
+    return Findings(setup, mae, PAPER, tables, claims, {"ranking": figure})
 
 
 def _across(faces: Faces) -> dict[str, dict[str, float]]:

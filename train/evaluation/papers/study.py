@@ -25,7 +25,7 @@ _MOST_ROWS = 4000  # the papers' sets are of this order
 
 def _appearance_features(close_ups: Pixels, points: Floats, training: Integers, code: str) -> Floats:
     frame = procrustes_frame(points[training])
-    vectors = np.array([frame.vector(grey, inside) for grey, inside in zip(close_ups, points, strict=True)])
+    vectors = np.array([frame.symmetric_vector(grey, inside) for grey, inside in zip(close_ups, points, strict=True)])
     return appearance_model(frame, vectors[training]).parameters(vectors)
 
 
