@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from functools import partial
 
 import numpy as np
 import psutil
@@ -83,7 +84,9 @@ def test_photos_are_never_overwritten(album, photo, option):
 def test_an_interrupted_run_resumes_to_the_same_file(tmp_path, stop):
     folder, out = many(tmp_path / "many", 300), tmp_path / "out.csv"
     arguments = ("predict", folder, "--out", out)
-    process = psutil.Popen(command("app", *arguments), stderr=subprocess.DEVNULL)
+    # A test run in the background inherits a deaf ear to Ctrl-C.
+    hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = psutil.Popen(command("app", *arguments), stderr=subprocess.DEVNULL, preexec_fn=hearing)
     wait_until(lambda: out.exists() and out.stat().st_size > 4000)
     workers = process.children()
     process.send_signal(stop)

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-from rich.console import Console
-from rich.progress import Progress
 
 from app.cores import use_one_thread
 from app.stored import freeze, thaw
+from train.parallel import in_parallel
 
 _PHOTOS_A_CHUNK = 256
 _CODE = (
@@ -37,18 +36,8 @@ def for_each_photo(
     frozen = freeze("stage", stage)
     digest = joblib.hash(frozen)
     memory = joblib.Memory(cache, verbose=0).cache(_run_chunk, ignore=["frozen", "items"])
-    chunks = list(_chunks(items))
-    calls = (
-        joblib.delayed(memory)(function, digest, frozen, chunk, (code_digest(), _fingerprint(chunk)))
-        for chunk in chunks
-    )
-    results: list[Any] = []
-    with Progress(console=Console(stderr=True), transient=True) as progress:
-        bar = progress.add_task(title, total=len(items))
-        for part in joblib.Parallel(-1 if len(items) > _PHOTOS_A_CHUNK else 1, return_as="generator")(calls):
-            results += part
-            progress.advance(bar, len(part))
-    return results
+    jobs = [(function, digest, frozen, chunk, (code_digest(), _fingerprint(chunk))) for chunk in _chunks(items)]
+    return [result for part in in_parallel(memory, jobs, title) for result in part]
 
 
 def _chunks(items: Sequence[tuple[Any, ...]]) -> Iterator[Sequence[tuple[Any, ...]]]:

@@ -52,7 +52,8 @@ class ShapeFrame:
     def symmetric_vector(self, grey: Pixels, points: Floats) -> Floats:
         """Averaged with its mirror image, which cancels the turn of the head and light from the side."""
         mirror_image = cv2.flip(grey, 1), (points * (-1, 1) + (grey.shape[1], 0))[MIRRORED]
-        return (self.vector(grey, points) + self.vector(*mirror_image)) / 2
+        mean: Floats = (self.vector(grey, points) + self.vector(*mirror_image)) / 2
+        return mean
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ class Raster:
         planes = np.full((values.shape[1], *self.inside.shape), outside, np.float32)
         for plane, column in zip(planes, values.T.astype(np.float32), strict=True):
             plane[self.inside] = (column.take(self.corners) * self.weights).sum(axis=0)
-        return cv2.merge([*planes])
+        spread: Floats = cv2.merge([*planes])
+        return spread
 
     def sample(self, pixels: Pixels, points: Floats) -> Pixels:
         """`pixels`, warped so that `points` fall on this raster's own."""

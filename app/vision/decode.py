@@ -116,7 +116,7 @@ def check_size(count: int, max_bytes: int) -> None:
 def _rgb(image: Image.Image) -> Pixels:
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip at 255
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    elif image.mode == "F" and np.max(image) <= 1:
+    elif image.mode == "F" and np.asarray(image).max() <= 1:
         image = image.point(lambda level: level * 255)
     rows = max(1, _PIXELS_A_STRIP // image.width)
     if rows >= image.height:

@@ -24,7 +24,7 @@ _GLANCE = 2
 _SAME_FACE = 0.55  # share of the smaller box that lies inside the other
 _PLAUSIBLE = 0.4
 _CONVINCING = 0.95
-_LIKELY = 0.8  # weaker boxes are believed only in a photo that has a face this sure
+_LIKELY = 0.75  # weaker boxes are believed only in a photo that has a face this sure
 
 
 @dataclass(frozen=True)

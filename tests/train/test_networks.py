@@ -32,7 +32,7 @@ def test_descriptor_fit_and_appearance_build_on_each_other(tmp_path, research_ro
     research_rows("utkface", "val").iloc[::6].assign(split="").to_csv(tmp_path / "faces.csv", index=False)
     research_rows("fgnet", "test").head(40).to_csv(tmp_path / "prints.csv", index=False)
     run("train", "descriptor", "faces.csv", "--out", "new", "--steps", 60, cwd=tmp_path)
-    run("train", "fit", "faces.csv", "--base", "new", "--out", "new", cwd=tmp_path)
+    run("train", "fit", "faces.csv", "--method", "svr", "--base", "new", "--out", "new", cwd=tmp_path)
     run(
         "train",
         "appearance",

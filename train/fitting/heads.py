@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-import joblib
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -16,6 +15,7 @@ from train.estimators import JointGenderAge
 from train.fitting.examples import Examples
 from train.fitting.methods import DEFAULT_METHOD, METHODS, Adaptation, Method, whitened
 from train.fitting.search import Settings, clearly_lower, search
+from train.parallel import in_parallel
 
 _BASIS_WIDTH = 200
 _SEARCH_ROWS = 8000
@@ -63,7 +63,7 @@ def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, g
         gender_settings, _ = search(partial(_gender_errors, unit, reduced), _GENDER_GRID)
     fit = partial(_fit_once, chosen, basis, settings, gender, gender_settings)
     folds = list(examples.folds())
-    by_fold = joblib.Parallel(-1 if len(folds) > 1 else 1)(joblib.delayed(fit)(training) for training, _ in folds)
+    by_fold = in_parallel(fit, [(training,) for training, _ in folds], "Fitting")
     heads = by_fold[0] if (examples.fold == ALWAYS_TRAINED).any() else fit(examples)
 
     male = examples.held_out().male

@@ -1,6 +1,7 @@
 """The descriptor network: trained to tell age and gender, and then read one layer early."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,10 +22,10 @@ from train.networks.export import to_onnx
 from train.networks.loop import Sample, Schedule, train
 from train.networks.mobilenet import STAGE_CHANNELS, MobileNet
 
-SCHEDULE = Schedule(steps=13_000, batch=64, rate=1.6e-3, shrunken_share=0.7)
+SCHEDULE = Schedule(steps=12_100, batch=64, rate=1.6e-3, shrunken_share=0.75)
+_POLISH_SHARE = 0.35  # as many steps again, at full size, on photos closer to the served ones
 _WIDTH = 128
 _AGES = torch.arange(101.0)
-_BALANCE = 0.35  # 0 keeps the data's ages, 1 draws all ages equally often
 _VALIDATION_FACES = 400  # of each source, for the training log
 
 
@@ -69,22 +70,22 @@ def descriptor_loss(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
     }
 
 
-def _draw_shares(rows: pd.DataFrame) -> Floats:
-    """Rare ages are drawn more often, and exact ages twice as often as bands."""
+def _draw_shares(rows: pd.DataFrame, balance: float) -> Floats:
+    """`balance` 0 keeps the data's ages, 1 draws all alike. Exact ages come twice as often as bands."""
     low, high = (rows[end].to_numpy().clip(max=100).astype(int) for end in ("low", "high"))
     steps = np.bincount(low, 1 / (high - low + 1), 102) - np.bincount(high + 1, 1 / (high - low + 1), 102)
     density = gaussian_filter1d(steps.cumsum()[:101], 2) + len(rows) / 400
-    shares: Floats = density[(low + high) // 2] ** -_BALANCE * np.where(low == high, 2, 1)
+    shares: Floats = density[(low + high) // 2] ** -balance * np.where(low == high, 2, 1)
     shares /= shares.sum()
     return shares
 
 
 def _sample(
-    files: Sequence[bytes], landmarks: Floats, labels: Floats, cumulative_shares: Floats, random: np.random.Generator
+    files: Sequence[bytes], landmarks: Floats, labels: Floats, shares: Floats, wear: float, random: np.random.Generator
 ) -> Sample:
-    index = min(int(np.searchsorted(cumulative_shares, random.random())), len(files) - 1)
-    crop = varied_face(decode(files[index]), landmarks[index], random).crop
-    if random.random() < 0.25:  # a hand, a microphone, glare
+    index = min(int(np.searchsorted(shares, random.random())), len(files) - 1)
+    crop = varied_face(decode(files[index]), landmarks[index], random, wear).crop
+    if random.random() < 0.25 * wear:  # a hand, a microphone, glare
         (left, top), (width, height) = random.integers(0, SIDE - 12, 2), random.integers(12, 44, 2)
         crop[top : top + height, left : left + width] = random.integers(0, 256, 3)
     return crop, labels[index]
@@ -110,12 +111,15 @@ def train_descriptor(
         [path.read_bytes() for path in learning["path"]],
         np.array(learning["landmarks"].tolist()),
         learning[["low", "high", "gender"]].to_numpy(np.float32),
-        _draw_shares(learning).cumsum(),
     )
     held = held_out.sample(frac=1, random_state=0).groupby("source").head(_VALIDATION_FACES)
     crops = [normalize(decode(path), points).crop for path, points in zip(held["path"], held["landmarks"], strict=True)]
     validate = partial(_validation, held, torch.from_numpy(np.array(crops)))
-    model = train(Describer(pretrained), sampler, descriptor_loss, schedule, folder / "descriptor.pt", validate)
+    polish = replace(schedule, steps=round(_POLISH_SHARE * schedule.steps), rate=schedule.rate / 2, shrunken_share=0)
+    model = Describer(pretrained)
+    for name, stage, balance, wear in (("descriptor", schedule, 0.35, 1.0), ("polish", polish, 0.15, 0.55)):
+        drawing = partial(sampler, _draw_shares(learning, balance).cumsum(), wear)
+        model = train(model, drawing, descriptor_loss, stage, folder / f"{name}.pt", validate)
     return frozen(model)
 
 

@@ -50,8 +50,8 @@ def train_detector(
     unverified = Detector(proposer, proposer, _WORKING_FACE, _MIN_DECOY, np.zeros(3), _THRESHOLD)
 
     sampler = partial(verifier_sample, wide, close, decoys(unverified, wide + close[::8]))
-    model = train(verifier_network(pretrained), sampler, verifier_loss, verifying, folder / "verifier.pt")
-    verifier = Network(to_onnx(model, CHECK_SIDE))
+    checker = train(verifier_network(pretrained), sampler, verifier_loss, verifying, folder / "verifier.pt")
+    verifier = Network(to_onnx(checker, CHECK_SIDE))
     quick = quantized(proposer.model, partial(proposer_sample, wide, close))
     return calibrated(replace(unverified, proposer=quick, verifier=verifier, min_proposal=_MIN_PROPOSAL), held_out)
 

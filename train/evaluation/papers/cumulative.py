@@ -11,8 +11,9 @@ from app.arrays import Floats
 from train.estimators import CumulativeAttributes
 from train.evaluation.figures import panels
 from train.evaluation.papers.findings import Findings
-from train.evaluation.papers.protocol import Contender, in_parallel, plain
+from train.evaluation.papers.protocol import Contender, plain
 from train.evaluation.papers.study import Faces, Study
+from train.parallel import in_parallel
 
 PAPER = {"plain": 5.81, "related": 5.67}  # where its gain is largest
 _SHARES = range(10, 100, 10)

@@ -13,12 +13,13 @@ from train.errors import DataError
 from train.estimators import GroupLassoRidge, JointGenderAge
 from train.evaluation.figures import panels
 from train.evaluation.papers.findings import Findings
-from train.evaluation.papers.protocol import Contender, in_parallel
+from train.evaluation.papers.protocol import Contender
 from train.evaluation.papers.study import Faces, Study
+from train.parallel import in_parallel
 
 _YOUNGEST, _OLDEST = 16, 60  # as in the paper's largest set
 _FACES_AN_AGE = (2, 5)  # of each gender
-_REPEATS = 3
+_REPEATS = 2
 _COUPLINGS = (1e3, 1.0, 1e9)
 _GRIDS: dict[str, dict[str, tuple[Any, ...]]] = {
     "kdlor": {"n_ranks": (8, 4, None), "shrinkage": (1.0, 0.1, 10.0)},

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import joblib
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 from sklearn.model_selection import GroupKFold
 
 from app.arrays import Floats, Integers
@@ -17,6 +14,7 @@ from train.errors import DataError
 from train.evaluation.papers.study import Faces
 from train.fitting.methods import whitened
 from train.fitting.search import Grid, Settings, search
+from train.parallel import in_parallel
 
 BLOCKS = 5
 _MOST_PEOPLE = 200  # with more, a block is left out at a time
@@ -68,11 +66,6 @@ def splits(groups: Integers, count: int) -> list[tuple[Integers, Integers]]:
     if len(np.unique(groups)) < count:
         raise DataError(f"The experiment needs photos of more people or groups than {len(np.unique(groups))}.")
     return list(GroupKFold(count, shuffle=True, random_state=0).split(groups, groups=groups))
-
-
-def in_parallel(function: Callable[..., Any], jobs: list[tuple[Any, ...]], title: str) -> list[Any]:
-    results = joblib.Parallel(-1, return_as="generator")(joblib.delayed(function)(*job) for job in jobs)
-    return list(track(results, title, len(jobs), console=Console(stderr=True), transient=True))
 
 
 def _tune(faces: Faces, contenders: dict[str, Contender], training: Integers) -> dict[str, Settings]:

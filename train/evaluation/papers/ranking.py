@@ -16,13 +16,13 @@ from train.evaluation.papers.protocol import (
     Contender,
     each_of,
     errors_left_out,
-    in_parallel,
     plain,
     protocol_name,
     splits,
     tune_blocks,
 )
 from train.evaluation.papers.study import Faces, Study
+from train.parallel import in_parallel
 
 PAPER = {"ranking": 4.35, "ranking_top_score": 4.35}  # 3% under OHRank's published 4.48
 _OHRANK = 4.48
