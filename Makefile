@@ -7,10 +7,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 serve: .venv/has-serving
 	$(BIN)/agelens serve $(ARGS)
 
-# A public-domain portrait that matplotlib ships: Grace Hopper, by the US Navy.
+# A public-domain portrait that scikit-image ships: Eileen Collins, by NASA.
 sample: sample.jpg
-sample.jpg: | .venv/has-train
-	cp .venv/lib/*/site-packages/matplotlib/mpl-data/sample_data/grace_hopper.jpg $@
+sample.jpg: | .venv/has-test
+	$(BIN)/python -c "import skimage.data, PIL.Image as I; I.fromarray(skimage.data.astronaut()).save('$@', quality=95)"
 
 test: .venv/has-test
 	$(BIN)/python -m pytest $(ARGS)

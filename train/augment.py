@@ -56,6 +56,22 @@ def worn(pixels: Pixels, random: np.random.Generator, share: float) -> Pixels:
     return cv2.resize(pixels, (width, height)) if shrink < 1 else pixels
 
 
+def printed(pixels: Pixels, random: np.random.Generator) -> Pixels:
+    """A scan of a paper print: soft, mottled by grain and paper, often hard in contrast.
+
+    Mottling looks like aged skin, so a network that never saw it on young faces reads them too old.
+    """
+    size = pixels.shape[1::-1]
+    soft = cv2.GaussianBlur(pixels, (0, 0), random.uniform(0.3, 1.2)).astype(np.float32)
+    cells = int(len(pixels) / random.uniform(1.3, 4.5))
+    grain = random.standard_normal((cells, cells, 3), np.float32)
+    grain = grain[..., :1] + grain * (random.uniform(0, 0.6) if np.ptp(pixels[::8, ::8], axis=2).any() else 0)
+    mottle = cv2.resize(grain.astype(np.float32), size, interpolation=cv2.INTER_CUBIC) * random.uniform(1, 6)
+    mean = soft.mean()
+    print_: Pixels = ((soft - mean) * random.uniform(0.85, 1.45) + mean + mottle).clip(0, 255).astype(np.uint8)
+    return print_
+
+
 def shaken(frame: Floats, random: np.random.Generator, strength: float) -> Floats:
     """Off by as much as a detector is."""
     centre, size, angle = (
@@ -74,7 +90,7 @@ def reframed(crop: Pixels, photo: Photo, frame: Floats, random: np.random.Genera
     visible = np.zeros((side, side), np.uint8)
     corners = to_frame(frame, np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (photo.width, photo.height))
     cv2.fillConvexPoly(visible, np.round((corners * side - 0.5) * 4).astype(np.int32), [1], shift=2)
-    if random.random() < 0.25:
+    if random.random() < 0.4:
         left, right, top, bottom = (random.random(4) * most * side).astype(int)
         visible[:top] = visible[side - bottom :] = visible[:, :left] = visible[:, side - right :] = 0
     border = GREY[0] if random.random() < 0.8 else random.integers(256)
@@ -85,5 +101,7 @@ def varied_face(photo: Photo, landmarks: Floats, random: np.random.Generator, st
     """The face as another photo of it might show it: mirrored, framed tighter, relit and worn."""
     frame = shaken(fitted_frame(TEMPLATE, landmarks), random, strength)
     frame = mirrored(frame) if random.random() < 0.5 else frame
-    crop = worn(relit(photo.crop(frame, SIDE), random), random, 0.16 * strength)
+    is_print = random.random() < 0.4 * strength
+    crop = relit(photo.crop(frame, SIDE), random, grey_share=0.45 if is_print else 0.15)
+    crop = worn(printed(crop, random) if is_print else crop, random, 0.16 * strength)
     return AlignedFace(photo, frame, reframed(crop, photo, frame, random, (0.14, 0.14, 0.17, 0.09)))

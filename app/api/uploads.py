@@ -2,6 +2,7 @@
 
 import asyncio
 import binascii
+import io
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -29,13 +30,14 @@ class Part:
     name: str = ""
     filename: str | None = None
     size: int = 0
-    pieces: list[bytes | memoryview] = field(default_factory=list)
+    # One growing buffer goes back to the system when freed; a list of small pieces would stay in the heap.
+    buffer: io.BytesIO = field(default_factory=io.BytesIO)
 
     def take(self, max_bytes: int) -> bytes:
-        """The contents, once: the pieces are let go."""
+        """The contents, once, and without a copy."""
         check_size(self.size, max_bytes)
-        pieces, self.pieces = self.pieces, []
-        return b"".join(pieces)
+        with self.buffer:
+            return self.buffer.getvalue()
 
 
 class Upload:
@@ -53,9 +55,9 @@ class Upload:
         body = Part()
         if self.media_type == "application/json":
             limit = most * 7 // 5 + ENVELOPE  # base64, with line breaks
-            await self._read(limit, body.pieces.append)
+            await self._read(limit, body.buffer.write)
             return lambda: _from_json(body.take(limit))
-        await self._read(most, body.pieces.append)
+        await self._read(most, body.buffer.write)
         return lambda: body.take(most)
 
     async def parts(self, max_bytes: int, max_files: int) -> list[Part]:
@@ -141,8 +143,7 @@ class _Form:
         part = self.parts[-1]
         part.size += end - start
         if part.size <= self._max_file_bytes:
-            # A view saves a copy, but costs more than a short piece does.
-            part.pieces.append(memoryview(data)[start:end] if end - start > 1024 else data[start:end])
+            part.buffer.write(memoryview(data)[start:end])
 
 
 def too_many_files(most: int) -> TooLargeError:

@@ -64,7 +64,9 @@ class Larr:
         younger, older, is_younger, is_older = self._matches
         scores = self._older(rows, window[:, younger], window[:, older])
         lost = np.logaddexp(0, scores) @ is_younger + np.logaddexp(0, -scores) @ is_older
-        taper = np.maximum(1 - np.abs(window - place[:, None]) * (2 / self.window), 1e-9)
+        # Near the youngest and oldest age the taper narrows, so that it stays centred on the estimate.
+        reach = np.minimum(np.minimum(place + 1, len(self.ages) - place), self.window / 2)
+        taper = np.maximum(1 - np.abs(window - place[:, None]) / reach[:, None], 1e-9)
         weights = taper * np.exp((lost.min(axis=1, keepdims=True) - lost) * (4 / self.window))
         mean: Floats = (weights * self.ages[window]).sum(axis=1) / weights.sum(axis=1)
         return mean

@@ -22,6 +22,7 @@ Admit = Callable[[int], None]  # told a photo's pixel count before any is decode
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
 MAX_BYTES = 64 * 2**20
 MAX_PIXELS = 128_000_000
+_AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
 _ORIENTATION = ExifTags.Base.Orientation
 # By EXIF orientation: whether to transpose, then OpenCV's code for the flip.
 _UPRIGHT: dict[object, tuple[bool, int | None]] = {
@@ -35,6 +36,7 @@ for _plugin in ("Jpeg", "Png", "WebP", "Avif", "Tiff", "Bmp", "Gif"):
     importlib.import_module(f"PIL.{_plugin}ImagePlugin")
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False, decode_threads=1)
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # a bad file is reported as an error instead
+Image.core.set_block_size(2**26)  # malloc returns blocks this large to the system; it would keep smaller ones
 Image.MAX_IMAGE_PIXELS = None  # `decode` applies its own limit, which is a setting
 
 
@@ -82,7 +84,7 @@ def _from_bytes(data: bytes, max_bytes: int, max_pixels: int, admit: Admit | Non
             if format in ("JPEG", "MPO"):
                 stored = _jpeg(data, min(halvings, (max(width, height) // _SMALLEST_DRAFT).bit_length() - 1))
             else:
-                stored = _webp(data) if format == "WEBP" else _rgb(image)
+                stored = _webp(data, image.has_transparency_data) if format == "WEBP" else _rgb(image)
         stored = cv2.transpose(stored) if sideways else stored
         return stored if flip is None else cv2.flip(stored, flip)
 
@@ -98,14 +100,13 @@ def _opencv(data: bytes, flags: int) -> Pixels:
 
 def _jpeg(data: bytes, halvings: int) -> Pixels:
     reduced = (0, cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_GRAYSCALE_4, cv2.IMREAD_REDUCED_GRAYSCALE_8)
-    return _opencv(data, reduced[min(max(halvings, 0), 3)] | cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+    return _opencv(data, reduced[min(max(halvings, 0), 3)] | _AS_STORED)
 
 
-def _webp(data: bytes) -> Pixels:
-    pixels = _opencv(data, cv2.IMREAD_UNCHANGED)
-    if pixels.shape[2] == 3:
-        return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, pixels)
-    return _rgb(Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA, pixels)))
+def _webp(data: bytes, transparent: bool) -> Pixels:
+    if not transparent:
+        return _opencv(data, _AS_STORED)
+    return _rgb(Image.fromarray(cv2.cvtColor(_opencv(data, cv2.IMREAD_UNCHANGED), cv2.COLOR_BGRA2RGBA)))
 
 
 def check_size(count: int, max_bytes: int) -> None:

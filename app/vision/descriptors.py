@@ -7,9 +7,10 @@ from typing import ClassVar, Protocol
 import cv2
 import numpy as np
 
-from app.arrays import Floats, Pixels
+from app.arrays import Floats, Integers, Pixels
 from app.vision.network import Network
 from app.vision.normalize import SIDE, AlignedFace
+from app.vision.photo import GREY
 
 _BATCH = 4  # larger batches fall out of the processor's cache and run slower
 _PAPER_SIDE = 60
@@ -45,10 +46,15 @@ class NetworkDescriptor:
     network: Network
     age_weights: Floats  # the layer it was trained through: (features, ages)
     age_bias: Floats
+    margins: Integers  # top, bottom, left and right: pixels of the crop that it is not shown
 
     def describe(self, faces: Sequence[AlignedFace]) -> Floats:
-        batches = (faces[start : start + _BATCH] for start in range(0, len(faces), _BATCH))
-        return np.concatenate([self.network(np.array([face.crop for face in batch])) for batch in batches])
+        top, bottom, left, right = self.margins.tolist()
+        shown = np.s_[top : SIDE - bottom, left : SIDE - right]
+        crops = np.full((len(faces), SIDE, SIDE, 3), GREY[0], np.uint8)
+        for crop, face in zip(crops, faces, strict=True):
+            crop[shown] = face.crop[shown]
+        return np.concatenate([self.network(crops[start : start + _BATCH]) for start in range(0, len(faces), _BATCH)])
 
     def own_distribution(self, features: Floats) -> Floats:
         """The network's own chances of ages 0, 1, 2, ... Serving reads only their spread."""

@@ -4,6 +4,11 @@ import math
 import re
 import unicodedata
 
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from app.arrays import Floats
+
 OLDEST = 120
 _OPEN_BAND_ENDS_AT = 100
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
@@ -68,3 +73,12 @@ def parse_split(cell: str) -> str:
     if word(cell) not in _SPLIT_WORDS:
         raise ValueError(f"the split {cell!r} is not train, val, test or blank")
     return _SPLIT_WORDS[word(cell)]
+
+
+def rarity(low: Floats, high: Floats) -> Floats:
+    """For each face, one over how many are of about its age; a band's face is spread over the band."""
+    first, last = (end.clip(max=100).astype(int) for end in (low, high))
+    share = 1 / (last - first + 1)
+    faces = (np.bincount(first, share, 102) - np.bincount(last + 1, share, 102)).cumsum()[:101]
+    rare: Floats = 1 / (gaussian_filter1d(faces, 2) + len(low) / 400)[(first + last) // 2]
+    return rare

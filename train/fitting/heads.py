@@ -19,6 +19,8 @@ from train.parallel import in_parallel
 
 _BASIS_WIDTH = 200
 _SEARCH_ROWS = 8000
+_MOST_ROWS = 30_000  # to train on; beyond this, evening out the ages gains more than more rows do
+_FAINTEST = 3e-4  # of the leading variance; OLPP would take fainter directions for smooth ones
 _GENDERS_MAY_SHARE_BELOW = 4000  # rows
 _GENDER_GRID = {"C_gender": (1.0, 0.2, 5.0), "coupling": (1e3, 1.0)}
 _UNUSED = Affine(np.zeros(0), 0.0)
@@ -31,9 +33,9 @@ class Fitted:
     held_out_years: Floats
 
 
-def principal_basis(features: Floats) -> Affine:
+def principal_basis(features: Floats, faintest: float = 1e-7) -> Affine:
     pca = PCA(min(_BASIS_WIDTH, features.shape[1], len(features) - 1), random_state=0).fit(features)
-    axes = pca.components_[pca.explained_variance_ > 1e-7 * pca.explained_variance_[0]].T
+    axes = pca.components_[pca.explained_variance_ > faintest * pca.explained_variance_[0]].T
     return Affine(axes, -pca.mean_ @ axes)
 
 
@@ -42,7 +44,8 @@ def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, g
 
     `gender` is a model to keep, for data with too few gender labels; `examples.male` then holds its guesses.
     """
-    basis = principal_basis(examples.sample(_SEARCH_ROWS).features)
+    examples = examples.evened(_MOST_ROWS)
+    basis = principal_basis(examples.sample(_SEARCH_ROWS).features, _FAINTEST)
     # The search runs in the basis, which spares each trial the descriptor's full width.
     reduced = replace(examples, features=basis.predict(examples.features))
     unit = Affine(np.eye(reduced.features.shape[1]), np.zeros(reduced.features.shape[1]))

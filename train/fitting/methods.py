@@ -80,15 +80,15 @@ def _cumulative(rows: Floats, ages: Floats, male: Floats, aware: bool = False, *
 
 
 _WHITEN = {"whiten": (0.5, 0.0, 1.0)}
-_MANIFOLD = {"whiten": (0.0, 0.5, 1.0), "components": (32, 12, 64, 150)}
-_SVR = {"gamma": (0.5, 0.15, 1.5), "C": (3.0, 0.7, 12.0)}
+_MANIFOLD = {"whiten": (0.5, 0.0, 1.0), "components": (16, 8, 48, 150)}
+_SVR = {"gamma": (0.2, 0.07, 0.6), "C": (5.0, 1.0, 20.0)}
 _PENALTY = (1.0, 0.1, 10.0)
 _RELATION = _WHITEN | {"alpha": _PENALTY, "relation": (0.1, 0.01, 1.0)}
 _ALONE = {"by_gender": (False,)}
 _JOINT = _WHITEN | {"coupling": (1e3, 1.0), "n_ranks": (4, 2, 8)}
 _KDLOR = _JOINT | {"shrinkage": (0.1, 0.01, 1.0)}
 _SVOR = _JOINT | {"C_age": (1.0, 10.0)}
-_VOTES = {"vote": ("soft", "knockout"), "window": (8, 4, 16, 32), "pair_C": (1.0, 0.2, 5.0)}
+_VOTES = {"vote": ("soft", "knockout"), "window": (16, 4, 8, 32), "pair_C": (5.0, 0.5, 25.0)}
 
 METHODS = {
     "larr": Method(partial(_per_gender, LARR), _MANIFOLD | _SVR | _VOTES),

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from scipy.ndimage import gaussian_filter1d
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -18,12 +17,17 @@ from app.vision.descriptors import NetworkDescriptor
 from app.vision.network import Network
 from app.vision.normalize import SIDE, normalize
 from train.augment import varied_face
+from train.datasets.labels import rarity
 from train.networks.export import to_onnx
 from train.networks.loop import Sample, Schedule, train
 from train.networks.mobilenet import STAGE_CHANNELS, MobileNet
 
 SCHEDULE = Schedule(steps=12_100, batch=64, rate=1.6e-3, shrunken_share=0.75)
-_POLISH_SHARE = 0.35  # as many steps again, at full size, on photos closer to the served ones
+# Each goes on from the last: its share of the steps and of the rate, its balance of ages, and its wear.
+_STAGES = {"descriptor": (1, 1, 0.35, 1.0), "polish": (0.35, 0.5, 0.15, 0.55), "harden": (0.115, 0.2, 0.5, 0.9)}
+# What UTKFace's crops lack. Whether that rim is there tells the network which set a face is from, and
+# on `val` it then adds that set's bias to the age; so in use, no face has it.
+_MARGINS = np.array([11, 4, 7, 7])
 _WIDTH = 128
 _AGES = torch.arange(101.0)
 _VALIDATION_FACES = 400  # of each source, for the training log
@@ -72,10 +76,8 @@ def descriptor_loss(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
 
 def _draw_shares(rows: pd.DataFrame, balance: float) -> Floats:
     """`balance` 0 keeps the data's ages, 1 draws all alike. Exact ages come twice as often as bands."""
-    low, high = (rows[end].to_numpy().clip(max=100).astype(int) for end in ("low", "high"))
-    steps = np.bincount(low, 1 / (high - low + 1), 102) - np.bincount(high + 1, 1 / (high - low + 1), 102)
-    density = gaussian_filter1d(steps.cumsum()[:101], 2) + len(rows) / 400
-    shares: Floats = density[(low + high) // 2] ** -balance * np.where(low == high, 2, 1)
+    low, high = rows["low"].to_numpy(), rows["high"].to_numpy()
+    shares: Floats = rarity(low, high) ** balance * np.where(low == high, 2, 1)
     shares /= shares.sum()
     return shares
 
@@ -115,9 +117,10 @@ def train_descriptor(
     held = held_out.sample(frac=1, random_state=0).groupby("source").head(_VALIDATION_FACES)
     crops = [normalize(decode(path), points).crop for path, points in zip(held["path"], held["landmarks"], strict=True)]
     validate = partial(_validation, held, torch.from_numpy(np.array(crops)))
-    polish = replace(schedule, steps=round(_POLISH_SHARE * schedule.steps), rate=schedule.rate / 2, shrunken_share=0)
     model = Describer(pretrained)
-    for name, stage, balance, wear in (("descriptor", schedule, 0.35, 1.0), ("polish", polish, 0.15, 0.55)):
+    for name, (length, rate, balance, wear) in _STAGES.items():
+        stage = replace(schedule, steps=max(1, round(length * schedule.steps)), rate=rate * schedule.rate)
+        stage = stage if length == 1 else replace(stage, shrunken_share=0)
         drawing = partial(sampler, _draw_shares(learning, balance).cumsum(), wear)
         model = train(model, drawing, descriptor_loss, stage, folder / f"{name}.pt", validate)
     return frozen(model)
@@ -125,4 +128,4 @@ def train_descriptor(
 
 def frozen(model: Describer) -> NetworkDescriptor:
     weights, bias = (parameter.detach().numpy() for parameter in (model.head.weight, model.head.bias))
-    return NetworkDescriptor(Network(to_onnx(model.features, SIDE)), weights[:-1].T.copy(), bias[:-1])
+    return NetworkDescriptor(Network(to_onnx(model.features, SIDE)), weights[:-1].T.copy(), bias[:-1], _MARGINS)
