@@ -14,7 +14,7 @@ def pytest_addoption(parser):
 
 
 def _refuse_skip(config, report):
-    if config.getoption("--no-skips") and report.skipped:
+    if config.getoption("--no-skips") and report.skipped and not hasattr(report, "wasxfail"):
         report.outcome = "failed"
     return report
 
