@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from app.aging.model import Relative
 from app.aging.render import rendered
 from app.errors import FaceTooSmallError, NoFaceError, OptionError, ProfileError
 from app.vision.decode import decode
+from app.vision.geometry import mirrored
+from app.vision.normalize import normalize
 from tests.support import admiral, astronaut, both, run, saved
 
 
@@ -106,3 +109,10 @@ def test_the_command_marks_its_output_and_drops_metadata(tmp_path, progressor, n
     )
     assert difference(picture, labelled).mean() < (1e-9 if name.endswith("png") else 3)
     assert difference(labelled, estimated).any()
+
+
+def test_points_keep_their_names_through_a_mirrored_frame(progressor, estimator):
+    photo = decode(astronaut())
+    face = normalize(photo, estimator.bundle.detector.detect(photo)[0].landmarks)
+    plain, flipped = progressor.model.finder.find([face, replace(face, frame=mirrored(face.frame))])
+    assert np.abs(plain - flipped).mean() < 3

@@ -19,6 +19,7 @@ _CODE = (
     "app/vision/*.py",
     "app/aging/appearance.py",
     "app/aging/mesh.py",
+    "app/aging/points.py",
     "train/augment.py",
     "train/faces.py",
     "train/aging/appearance.py",

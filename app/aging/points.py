@@ -38,4 +38,6 @@ class PointFinder:
         """(faces, 68, 2), in each photo's own pixels."""
         frames = np.array([within(face.frame, FINDER_VIEW) for face in faces])
         crops = np.array([face.photo.crop(frame, FINDER_SIDE) for face, frame in zip(faces, frames, strict=True)])
-        return to_photo(frames, self.network(crops).reshape(len(faces), -1, 2)[:, :COUNT])
+        points = to_photo(frames, self.network(crops).reshape(len(faces), -1, 2)[:, :COUNT])
+        # Seen through a mirrored frame, the network names each point for the other side.
+        return np.where(np.linalg.det(frames[..., :2])[:, None, None] < 0, points[:, MIRRORED], points)

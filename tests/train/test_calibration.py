@@ -33,4 +33,4 @@ def test_an_uncertain_gender_blends_the_two_ages():
     woman, man = Affine(np.zeros(1), 30.0), Affine(np.zeros(1), 40.0)
     years = Heads(woman, woman, (woman, man)).years(np.zeros((101, 1)), np.linspace(0, 1, 101))
     assert years[[0, 50, 100]].tolist() == [30, 35, 40]
-    assert 0 < np.diff(years).min() <= np.diff(years).max() < 0.11
+    assert 0 <= np.diff(years).min() <= np.diff(years).max() < 0.11

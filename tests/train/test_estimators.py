@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR, LinearSVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from app.predictors.larr import Larr
 from app.predictors.linear import Affine
@@ -61,7 +61,15 @@ def constrained_minimum(objective, size, constraints):
     return result.x, result.fun
 
 
-@parametrize_with_checks([OLPP(n_components=2), *REGRESSORS])
+CHECKS = [
+    pytest.param(estimator, check, id=f"{estimator!r}-{check.func.__name__}")
+    for each in (OLPP(n_components=2), *REGRESSORS)
+    for estimator, check in estimator_checks_generator(each)
+    if "array_api" not in check.func.__name__  # it runs only with SciPy's experimental array API switched on
+]
+
+
+@pytest.mark.parametrize(("estimator", "check"), CHECKS)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

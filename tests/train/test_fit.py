@@ -129,7 +129,7 @@ def test_an_experiment_runs_on_a_small_set(work, research_rows, paper, best):
             .groupby("group")
             .head(6)
             .iloc[:240]
-            .assign(group=lambda t: t["group"].astype(int) // 2)
+            .assign(group=lambda t: t["group"].astype(int) // (1 if paper == "cumulative" else 2))
         )
     rows.to_csv(work / f"{paper}.csv", index=False)
     data = [f"{paper}.csv", "faces.csv"] if paper == "ranking" else [f"{paper}.csv"]

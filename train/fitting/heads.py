@@ -21,7 +21,7 @@ _BASIS_WIDTH = 200
 _SEARCH_ROWS = 8000
 _MOST_ROWS = 30_000  # to train on; beyond this, evening out the ages gains more than more rows do
 _FAINTEST = 3e-4  # of the leading variance; OLPP would take fainter directions for smooth ones
-_GENDERS_MAY_SHARE_BELOW = 4000  # rows
+_FEW_ROWS = 4000
 _GENDER_GRID = {"C_gender": (1.0, 0.2, 5.0), "coupling": (1e3, 1.0)}
 _UNUSED = Affine(np.zeros(0), 0.0)
 
@@ -52,7 +52,7 @@ def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, g
     name = method or DEFAULT_METHOD
     chosen: Method | Adaptation = METHODS[name]
     grid = dict(chosen.grid)
-    if name in ("larr", "svr", "quadratic") and len(examples) < _GENDERS_MAY_SHARE_BELOW:
+    if name in ("larr", "svr", "quadratic") and len(examples) < _FEW_ROWS:
         grid["by_gender"] = (True, False)
     settings, errors = search(partial(_age_errors, chosen, unit, reduced), grid)
     if adaptable and not method:
