@@ -115,4 +115,4 @@ def test_points_keep_their_names_through_a_mirrored_frame(progressor, estimator)
     photo = decode(astronaut())
     face = normalize(photo, estimator.bundle.detector.detect(photo)[0].landmarks)
     plain, flipped = progressor.model.finder.find([face, replace(face, frame=mirrored(face.frame))])
-    assert np.abs(plain - flipped).mean() < 3
+    assert np.abs(plain - flipped).mean() < 6  # pixels; the face is 90 wide

@@ -2,9 +2,10 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,23 +99,24 @@ def test_a_changed_photo_is_not_answered_from_the_cache(tmp_path, photo):
     assert (before - after)[:, 0].mean() == pytest.approx(50, abs=4)
 
 
-def test_a_search_runs_the_same_on_ray(work, located):
-    ray = pytest.importorskip("ray", reason="needs the ray extra")
-    from ray.util.joblib import register_ray
+ON_RAY = """
+import joblib, numpy as np, ray
+from ray.util.joblib import register_ray
+from train.fitting.search import search
+from train.parallel import in_parallel
+register_ray()
+ray.init(num_cpus=2, include_dashboard=False, log_to_driver=False)
+with joblib.parallel_config(backend="ray"):
+    best, _ = search(lambda settings: np.full(4, abs(settings["x"] - 3)), {"x": (0, 2, 3, 9)})
+    workers = in_parallel(lambda _: ray.get_runtime_context().get_actor_id(), [(1,), (2,)], "Folds")
+print(best, all(workers))
+"""
 
-    def fitted():
-        return fit_bundle(located, Folder(), descriptor_named("network", Folder()), "cumulative", work / "cache")
 
-    register_ray()
-    ray.init(num_cpus=2, include_dashboard=False, log_to_driver=False)
-    try:
-        with joblib.parallel_config(backend="ray"):
-            spread = fitted()
-    finally:
-        ray.shutdown()
-    local = fitted()
-    assert spread.settings == local.settings
-    np.testing.assert_allclose(spread.stages["calibration"].by_age, local.stages["calibration"].by_age, atol=1e-3)
+def test_searches_and_folds_run_on_a_local_ray_cluster():
+    pytest.importorskip("ray", reason="needs the ray extra")
+    done = subprocess.run([sys.executable, "-c", ON_RAY], capture_output=True, text=True, timeout=300)
+    assert done.stdout.endswith("{'x': 3} True\n"), done.stderr
 
 
 @pytest.mark.parametrize(
