@@ -36,7 +36,8 @@ for _plugin in ("Jpeg", "Png", "WebP", "Avif", "Tiff", "Bmp", "Gif"):
     importlib.import_module(f"PIL.{_plugin}ImagePlugin")
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False, decode_threads=1)
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # a bad file is reported as an error instead
-Image.core.set_block_size(2**26)  # malloc returns blocks this large to the system; it would keep smaller ones
+# malloc returns blocks this large to the system; it would keep smaller ones.
+Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
 Image.MAX_IMAGE_PIXELS = None  # `decode` applies its own limit, which is a setting
 
 
