@@ -1,4 +1,4 @@
-"""From a trained network to an ONNX file with 8-bit weights."""
+"""From a trained network to an ONNX file, exact or with 8-bit weights."""
 
 import io
 import logging
