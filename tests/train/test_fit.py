@@ -47,8 +47,7 @@ def served_error(draft, rows, folder):
 def test_every_method_is_served_with_calibrated_output(work, located, tmp_path, method):
     draft = fit_bundle(located, Folder(), descriptor_named("network", Folder()), method, work / "cache")
     assert draft.settings["heads"]["method"] == method
-    # Guessing gives 15. KDLOR widens only the least gap between ranks, which suits this descriptor badly.
-    assert served_error(draft, located, tmp_path) < (12 if "kdlor" in method else 7.5)
+    assert served_error(draft, located, tmp_path) < 7.5  # guessing gives 15
 
 
 @pytest.mark.parametrize("name", ["pixels", "bif", "aam"])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
+from scipy.interpolate import make_interp_spline
 from scipy.optimize import nnls
 
 from app.arrays import Floats, Integers
@@ -91,7 +92,7 @@ class JointGenderAge(AgeEstimator):
 
         classes, index = age_classes(ages)
         rank = pooled_ranks(index, self.n_ranks)
-        age_task = self._age_task(rows, rank)
+        age_task = self._age_task(rows, index, rank)
         age = age_task(np.zeros(rows.shape[1]))
         if gender is not None:
             gender_task = _hinge_task(rows, hinge.classification(checked_gender(gender, len(rows)), self.C_gender))
@@ -110,12 +111,12 @@ class JointGenderAge(AgeEstimator):
         rows = self._rows(X)
         return self.gender_predictor_.predict(rows)
 
-    def _age_task(self, rows: Floats, rank: Integers) -> Task:
+    def _age_task(self, rows: Floats, index: Integers, rank: Integers) -> Task:
         if not rank.any():
             return lambda _: Solution(np.zeros(rows.shape[1]), np.zeros(0), 0.0)
         if self.ordinal == "svor":
             return _hinge_task(rows, hinge.ordinal(rank, self.C_age))
-        return _kdlor_task(rows, rank, self.C_age, self.shrinkage)
+        return _kdlor_task(rows, index, rank, self.C_age, self.shrinkage)
 
     def _alternate(self, gender_task: Task, age_task: Task, age: Solution) -> tuple[Solution, Solution]:
         root = np.sqrt(self.coupling)
@@ -160,11 +161,17 @@ def _hinge_task(rows: Floats, problem: hinge.HingeProblem) -> Task:
     return solve
 
 
-def _kdlor_task(rows: Floats, rank: Integers, margin_weight: float, shrinkage: float) -> Task:
-    """Minimizes wᵀ S w - λ r, where r is the least gap between adjacent ranks' means along w."""
-    means = np.array([rows[peers].mean(axis=0) for peers in members(rank)])
-    counts, gaps = np.bincount(rank), np.diff(means, axis=0)
-    scatter = (rows.T @ rows - (means.T * counts) @ means) / len(rows)
+def _kdlor_task(rows: Floats, index: Integers, rank: Integers, margin_weight: float, shrinkage: float) -> Task:
+    """Minimizes wᵀ S w - λ r, where r is the least gap between adjacent ranks' means along w.
+
+    A pooled rank spans several ages, so gaps are counted per age, and aging inside a rank is no scatter.
+    """
+    by_rank = members(rank)
+    means = np.array([rows[peers].mean(axis=0) for peers in by_rank])
+    places = np.array([index[peers].mean() for peers in by_rank])
+    counts, gaps = np.bincount(rank), np.diff(means, axis=0) / np.diff(places)[:, None]
+    residuals = rows - make_interp_spline(places, means, k=1)(np.arange(index.max() + 1))[index]
+    scatter = residuals.T @ residuals / len(rows)
     scatter += np.eye(len(scatter)) * (shrinkage * np.trace(scatter) / len(scatter) + 1e-10)
     values, vectors = linalg.eigh(scatter)
     whiten = vectors / np.sqrt(values)
