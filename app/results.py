@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from app.errors import OptionError, invalid_options
-from app.vision.detect import SMALLEST_MIN_FACE
+from app.limits import SMALLEST_MIN_FACE
 
-MAX_FACES = 200
 Flag = Literal["small", "blurry", "profile", "cut_off"]
 
 

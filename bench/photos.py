@@ -42,6 +42,15 @@ class Photos:
         scenes = [scene for scene in read_scenes(self.data / "wider.csv", self.split) if counted(scene).sum() >= 5]
         return [Image.open(scene.path) for scene in scenes[:count]]
 
+    def jpegs(self) -> dict[str, list[bytes]]:
+        portraits, groups = self.portraits(40), self.groups(20)
+        return {
+            "480 x 640 portrait": list(map(saved, portraits)),
+            "1024 px group": list(map(saved, groups)),
+            "12 MP portrait": [saved(phone_sized(each)) for each in portraits[:5]],
+            "12 MP group": [saved(phone_sized(each)) for each in groups[:5]],
+        }
+
     def crowd(self) -> Image.Image:
         sheet = Image.new("RGB", (1500, 2000))
         for index, portrait in enumerate(self.portraits(100)):

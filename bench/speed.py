@@ -120,13 +120,7 @@ def other_inputs(estimator: Estimator, photos: Photos) -> None:
 def main(data: Path, weights: Path, peers_python: Path, split: str = "test", others: bool = True) -> None:
     """DATA holds aaf.csv and wider.csv; WEIGHTS the peers' files. Tune on --split val, report test."""
     photos = Photos(data, split)
-    portraits, groups = photos.portraits(40), photos.groups(20)
-    kinds = {
-        "480 x 640 portrait": list(map(saved, portraits)),
-        "1024 px group": list(map(saved, groups)),
-        "12 MP portrait": [saved(phone_sized(each)) for each in portraits[:3]],
-        "12 MP group": [saved(phone_sized(each)) for each in groups[:3]],
-    }
+    kinds = photos.jpegs()
     use_one_thread()
     with tempfile.TemporaryDirectory() as folder, on_cores(CORES[:1]):
         files = {

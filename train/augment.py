@@ -72,6 +72,12 @@ def printed(pixels: Pixels, random: np.random.Generator) -> Pixels:
     return print_
 
 
+def weathered(crop: Pixels, random: np.random.Generator, strength: float) -> Pixels:
+    is_print = random.random() < 0.4 * strength
+    crop = relit(crop, random, grey_share=0.45 if is_print else 0.15)
+    return worn(printed(crop, random) if is_print else crop, random, 0.16 * strength)
+
+
 def shaken(frame: Floats, random: np.random.Generator, strength: float) -> Floats:
     """Off by as much as a detector is."""
     centre, size, angle = (
@@ -101,7 +107,5 @@ def varied_face(photo: Photo, landmarks: Floats, random: np.random.Generator, st
     """The face as another photo of it might show it: mirrored, framed tighter, relit and worn."""
     frame = shaken(fitted_frame(TEMPLATE, landmarks), random, strength)
     frame = mirrored(frame) if random.random() < 0.5 else frame
-    is_print = random.random() < 0.4 * strength
-    crop = relit(photo.crop(frame, SIDE), random, grey_share=0.45 if is_print else 0.15)
-    crop = worn(printed(crop, random) if is_print else crop, random, 0.16 * strength)
+    crop = weathered(photo.crop(frame, SIDE), random, strength)
     return AlignedFace(photo, frame, reframed(crop, photo, frame, random, (0.14, 0.14, 0.17, 0.09)))

@@ -1,6 +1,5 @@
 """How faces change with age: tables over the appearance model, and over the skin at full detail."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,7 +14,8 @@ from app.arrays import Floats
 from app.predictors.decoders import Quadratic
 from app.vision.photo import Photo
 
-_WARM = np.array([0.88, 1.03, 1.14], np.float32)  # light scatters in skin, so a fold is redder as well as darker
+_YOUNGER = 0.8  # of the strength: lines that go count for more than lines that come
+_SHAPE_SHARE = 0.68
 _FAMILY_REACH = 15.0  # years over which a relative's photo says something about an age
 _FAMILY_PRIOR = 2.0  # photos that earn half of the largest lean
 _FAMILY_LEAN = 0.7
@@ -68,16 +68,17 @@ class AgingModel:
 
         (table_now, table_then), (shading_now, shading_then) = ends(self.table), ends(self.shading)
         (folds_now, folds_then), (rough_now, rough_then) = ends(self.folds), map(_enlarged, ends(self.roughness))
-        kept = np.minimum(1, rough_then / rough_now) ** self.strength
+        strength = self.strength * (_YOUNGER if target < years else 1)
+        kept = np.minimum(1, rough_then / rough_now) ** strength
         smoothing = (1 - kept) * self.sheet.skin
         # New wrinkles are independent of the person's own, so variances add; the softened root starts gently.
         missing = np.maximum(np.square(rough_then) - np.square(rough_now), 0)
         added = missing / np.sqrt(missing + np.square(rough_now) / 2)
         pattern = (1 - male) * self.wrinkles[0].astype(np.float32) + male * self.wrinkles[1].astype(np.float32)
-        fine = self.strength * (folds_then - folds_now + added * pattern) + smoothing * folds_now
-        shading = self.strength * _enlarged(shading_then - shading_now) + fine[..., None] * _WARM
+        fine = strength * (folds_then - folds_now + added * pattern) + smoothing * folds_now
+        shading = strength * _enlarged(shading_then - shading_now) + fine[..., None]
 
-        shape = math.sqrt(self.strength) * self.appearance.change(table_then - table_now)[0]
+        shape = _SHAPE_SHARE * strength * self.appearance.change(table_then - table_now)[0]
         if family:
             lean = self._family_trait(family, target) - self._family_trait(family, years)
             lean_shape, lean_texture = self.appearance.change(lean - lean @ self.passing.T @ self.passing)

@@ -15,6 +15,10 @@ from app.vision.photo import Photo
 _PIXELS_A_STRIP = 2**19  # full-size work goes strip by strip, so memory does not grow with the face
 _DEEPEST_WRINKLE = 0.3  # in log levels; stronger edges are glasses or hair, and stay
 _CONTRASTS = np.array([LUMA / 1.1, (4, -4, 0), (0, 3.3, -3.3)], np.float32)
+_WARM = np.array([-0.2, 0.05, 0.25], np.float32)  # light scatters in skin, so a fold is redder as well as darker
+_HUE_SHARE = 0.35  # colour needs none of the tables' enlargement, and shows as stains with it
+_GLOW = 0.17
+_USUAL_CONTRAST = 0.24
 _WHITE = log_levels(np.array([[255]], np.uint8)).item()
 
 
@@ -52,7 +56,8 @@ def rendered(photo: Photo, points: Floats, sheet: Sheet, change: Change) -> Pixe
     levels = log_levels(_displaced(small, shift * stretch.astype(np.float32), 0))
     smooth = blurred(levels, 1.5 * fine)
     effect = cv2.remap(np.dstack([change.shading, change.smoothing]), on_sheet, None, cv2.INTER_LINEAR)
-    effect = _suited(effect, smooth, cv2.remap(sheet.skin, on_sheet, None, cv2.INTER_NEAREST))
+    face, skin = (cv2.remap(mask, on_sheet, None, cv2.INTER_LINEAR) for mask in (sheet.face, sheet.skin))
+    effect = _suited(effect, levels, smooth, face, skin, fine)
     smooth_luma = cv2.transform(smooth, LUMA[None])
 
     result = source.copy()
@@ -87,19 +92,28 @@ def _shaded(pixels: Pixels, effect: Floats, smooth_luma: Floats) -> Pixels:
     return cv2.add(pixels, np.exp(levels) * (gain - 1), dtype=cv2.CV_8U)
 
 
-def _suited(effect: Floats, levels: Floats, skin: Floats) -> Floats:
-    """The effect as this photo can carry it: on its skin only, and with no more colour than it has."""
-    sample = levels[::3, ::3][skin[::3, ::3] > 0.8]
+def _suited(effect: Floats, levels: Floats, smooth: Floats, face: Floats, skin: Floats, fine: float) -> Floats:
+    """The effect as this photo can carry it: on its skin only, and with no more colour or light than it has."""
+    sample = smooth[::3, ::3][skin[::3, ::3] > 0.8]
     if not len(sample):
         return np.zeros_like(effect)
     usual = np.median(sample, axis=0)
-    colour = min(1.0, float(np.ptp(usual)) / 0.15)
-    mix = np.eye(4, dtype=np.float32)
-    mix[:3, :3] = colour * np.eye(3) + (1 - colour) * LUMA
     # Far from the usual colour is a fringe, a hat or dark glasses.
-    distance = cv2.transform(np.square(cv2.transform(levels - usual, _CONTRASTS)), np.ones((1, 3)))
-    # Cameras compress highlights, so the same fold shows less there.
-    highlight = np.exp(4 * (cv2.transform(levels, LUMA[None]) - _WHITE))
-    suited: Floats = cv2.transform(effect, mix) * ((1 - 0.4 * highlight) / (1 + np.square(distance)))[..., None]
-    suited[..., 3] /= 1 + np.square(2 * distance)  # smoothed hair shows more than shaded hair does
-    return suited
+    distance = cv2.transform(np.square(cv2.transform(smooth - usual, _CONTRASTS)), np.ones((1, 3)))
+    like_skin = 1 / (1 + np.square(distance))
+    luma, weight = cv2.transform(levels, LUMA[None]), skin * like_skin + 1e-4
+    # The same fold shows less in flat light than in hard light.
+    contrast = cv2.meanStdDev(luma, mask=(face * like_skin > 0.3).astype(np.uint8))[1].item()
+    hardness = min(max(math.sqrt(contrast / _USUAL_CONTRAST), 0.8), 1.3)
+    shading = effect[..., :3] * (hardness * like_skin)[..., None]
+    light = cv2.transform(shading, LUMA[None])
+    hue = _HUE_SHARE * (shading - light[..., None]) + np.minimum(light, 0)[..., None] * _WARM
+
+    # Brows and shadows may fade into the skin around them, but nothing may outshine it by much.
+    around = blurred(luma * weight, 3 * fine) / blurred(weight, 3 * fine)
+    room = np.maximum(np.minimum(around + _GLOW, _WHITE) - blurred(luma, fine / 3), 0.03)
+    light = np.minimum(light, room * np.tanh(np.abs(light) / room))
+    shading = light[..., None] + hue * min(1.0, float(np.ptp(usual)) / 0.15)
+    shading -= (face * like_skin)[..., None] * (np.tensordot(weight, shading, 2) / weight.sum())  # the tone stays
+    smoothing = effect[..., 3] * like_skin / (1 + np.square(2 * distance))  # smoothed hair shows more than shaded hair
+    return np.dstack([shading, smoothing])

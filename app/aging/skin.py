@@ -57,16 +57,21 @@ class Sheet:
 
     @cached_property
     def face(self) -> Floats:
-        """Fades out before the outline. The eyes and the open mouth are left as they are."""
-        mask = self.region(list(range(FOREHEAD.stop)), -6, 3.5)
+        """Fades out across the outline. The eyes and the open mouth are left as they are."""
+        mask = self.region(list(range(FOREHEAD.stop)), 0, 3)
         for opening in (*scheme.EYES, [*scheme.MOUTH_CORNERS, *scheme.INNER_LIPS[0], *scheme.INNER_LIPS[1]]):
             mask *= 1 - self.region(opening, 2, 1.2)
         return mask
 
     @cached_property
+    def inner_face(self) -> Floats:
+        """Well clear of hair and background."""
+        return self.face * self.region(list(range(FOREHEAD.stop)), -6, 3.5)
+
+    @cached_property
     def skin(self) -> Floats:
         """The face without its features."""
-        mask = self.face.copy()
+        mask = self.inner_face.copy()
         for feature in (*scheme.BROWS, *scheme.EYES, scheme.NOSTRILS, scheme.LIPS):
             mask *= 1 - self.region(feature, 3, 1.5)
         return mask

@@ -37,6 +37,7 @@ def create_app(settings: Settings, shared: Path, threads: int = 1) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # it would record queries and addresses
         generate_unique_id_function=lambda route: route.name,
     )
     guarded = APIRouter(

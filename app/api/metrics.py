@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 
@@ -17,7 +18,8 @@ class Metrics:
         self._seconds = Histogram(
             "agelens_request_seconds", "Time to answer.", ["route"], buckets=_SECONDS, registry=own
         )
-        self._stages = Histogram("agelens_stage_seconds", "Time in a stage.", ["stage"], buckets=_SECONDS, registry=own)
+        stages = Histogram("agelens_stage_seconds", "Time in a stage.", ["stage"], buckets=_SECONDS, registry=own)
+        self._stage = cache(stages.labels)
         self.faces = Counter("agelens_faces", "Faces reported.", registry=own)
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             self._registry = CollectorRegistry()
@@ -33,7 +35,7 @@ class Metrics:
         def lap(stage: str) -> None:
             nonlocal last
             before, last = last, time.perf_counter()
-            self._stages.labels(stage).observe(last - before)
+            self._stage(stage).observe(last - before)
 
         return lap
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from app.api.problems import Problem
-from app.results import ProgressOptions
+from app.results import Options, ProgressOptions
 
 _FILE = {"type": "string", "format": "binary"}
 _FILES = {"type": "array", "items": _FILE}
@@ -28,6 +28,12 @@ _SECURITY = {
     "Bearer": {"type": "http", "scheme": "bearer"},
 }
 OPTIONAL_KEY: dict[str, Any] = {"security": [{"ApiKey": []}, {"Bearer": []}, {}]}
+QUERY = {
+    "parameters": [
+        {"name": name, "in": "query", "required": False, "schema": schema, "description": schema["description"]}
+        for name, schema in Options.model_json_schema()["properties"].items()
+    ]
+}
 BINARY = {"schema": _FILE}
 
 

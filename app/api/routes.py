@@ -4,16 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from app.aging.model import Relative
 from app.aging.output import encoded
 from app.api.capacity import Capacity
 from app.api.metrics import Metrics
-from app.api.openapi import BINARY, OPTIONAL_KEY, takes
+from app.api.openapi import BINARY, OPTIONAL_KEY, QUERY, takes
 from app.api.problems import MissingFileError, Problem, documented
 from app.api.schemas import BatchItem, BatchPrediction, ModelInfo
 from app.api.settings import Settings
@@ -62,19 +61,29 @@ class Service:
         return parts
 
 
+def _options(request: Request) -> Options:
+    """Declared as a parameter, the options would cost FastAPI a third of a millisecond a request."""
+    query = request.query_params
+    return Options.checked({name: query.getlist(name) if name == "at_least" else query[name] for name in query})
+
+
 def _json(answer: BaseModel) -> Response:
     return Response(answer.model_dump_json(exclude_none=True), headers=_PRIVATE, media_type="application/json")
 
 
 def add_routes(router: APIRouter, service: Service) -> None:
     @router.post(
-        "/v1/predict", response_model=Prediction, responses=documented(), openapi_extra=takes("PredictForm", True)
+        "/v1/predict",
+        response_model=Prediction,
+        responses=documented(),
+        openapi_extra=takes("PredictForm", True) | QUERY,
     )
-    async def predict(request: Request, options: Annotated[Options, Query()]) -> Response:
+    async def predict(request: Request) -> Response:
         """Age and apparent gender of each face in one photo.
 
         Send it as a form's `file`, as the raw body, or as `application/json`: `{"image": "<base64 or data URI>"}`.
         """
+        options = _options(request)
         with service.upload(request) as upload:
             image = await upload.image()
             with service.capacity.job():
@@ -84,11 +93,11 @@ def add_routes(router: APIRouter, service: Service) -> None:
         "/v1/predict/batch",
         response_model=BatchPrediction,
         responses=documented(400, 401, 408, 413, 422, 503),
-        openapi_extra=takes("BatchForm"),
+        openapi_extra=takes("BatchForm") | QUERY,
     )
-    async def predict_batch(request: Request, options: Annotated[Options, Query()]) -> Response:
+    async def predict_batch(request: Request) -> Response:
         """The same for several photos. A bad file gets an `error` and does not stop the others."""
-        results = []
+        options, results = _options(request), []
         with service.upload(request) as upload:
             files = named(await service.many_parts(upload, "files"), "files")
             if not files or any(file.filename is None for file in files):

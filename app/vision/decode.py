@@ -14,14 +14,13 @@ from PIL import ExifTags, Image, ImageOps
 
 from app.arrays import Pixels
 from app.errors import AgelensError, EmptyImageError, NotAnImageError, TooLargeError, UnreadableImageError
+from app.limits import MAX_BYTES, MAX_PIXELS
 from app.vision.photo import Photo
 
 ImageSource = bytes | str | os.PathLike[str] | Image.Image | Pixels
 Admit = Callable[[int], None]  # told a photo's pixel count before any is decoded; it may wait
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
-MAX_BYTES = 64 * 2**20
-MAX_PIXELS = 128_000_000
 _AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
 _ORIENTATION = ExifTags.Base.Orientation
 # By EXIF orientation: whether to transpose, then OpenCV's code for the flip.

@@ -8,6 +8,7 @@ import numpy as np
 
 from app.arrays import Floats, Pixels
 from app.errors import OptionError
+from app.limits import SMALLEST_MIN_FACE
 from app.predictors.heads import logistic
 from app.vision.geometry import boxes_around, intersections, square_frame, to_photo
 from app.vision.network import Network
@@ -16,7 +17,6 @@ from app.vision.propose import propose
 
 CHECK_SIDE = 56
 CHECK_CONTEXT = 1.45  # side of the checked crop over the face's size
-SMALLEST_MIN_FACE = 12
 ENOUGH_DETAIL = 80  # pixels across a face; with fewer at hand, a large photo is decoded again, finer
 _CHECK_BATCH = 8
 _MOST_CHECKED = 2000

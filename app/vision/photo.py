@@ -10,6 +10,7 @@ from app.arrays import Floats, Pixels
 
 GREY = (114, 114, 114)  # what every network sees beyond a photo's edge
 _SOURCE_PIXELS_PER_CROP_PIXEL = 1.5
+_ENLARGED_BELOW = 0.8  # source pixels a crop pixel; so few cannot alias
 
 
 class Photo:
@@ -63,14 +64,14 @@ class Photo:
         region = source[top:bottom, left:right]
         if not region.size:
             return np.full((side, side, 3), GREY, np.uint8)
-        size = 2 * side
+        size = side if math.hypot(ax, ay) < _ENLARGED_BELOW * side else 2 * side
         matrix = np.array([
             [ax / size, bx / size, x - left + (ax + bx) / (2 * size) - 0.5],
             [ay / size, by / size, y - top + (ay + by) / (2 * size) - 0.5],
         ])  # fmt: skip
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         warped = cv2.warpAffine(region, matrix, (size, size), flags=flags, borderMode=border, borderValue=GREY)
-        return cv2.resize(warped, (side, side), interpolation=cv2.INTER_AREA)
+        return warped if size == side else cv2.resize(warped, (side, side), interpolation=cv2.INTER_AREA)
 
 
 def _halvings(scale: float) -> int:

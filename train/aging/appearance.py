@@ -19,7 +19,7 @@ def procrustes_frame(shapes: Floats) -> ShapeFrame:
     points = points - points.mean(axis=1, keepdims=True)
     points /= np.linalg.norm(points, axis=1, keepdims=True)
     # The full Procrustes mean of plane shapes is the leading eigenvector of their complex scatter.
-    mean = linalg.eigh(points.T @ points.conj())[1][:, -1]
+    mean = np.linalg.eigh(points.T @ points.conj())[1][:, -1]
     flat = np.column_stack([mean.real, mean.imag])
     placed = to_photo(fitted_frame(flat[PUPILS], _PUPILS_AT), flat)
     return ShapeFrame(placed, Delaunay(placed).simplices)

@@ -18,6 +18,7 @@ from train.aging.tables import (
     AGES,
     SHOWN_AT,
     AgeRegression,
+    gentler_in_children,
     layers,
     lighting,
     local_shading,
@@ -29,7 +30,7 @@ from train.aging.tables import (
 from train.cache import for_each_photo
 from train.errors import DataError
 
-STRENGTH = 2.3
+STRENGTH = 2.9
 _OLDEST = 89
 _MOST_A_BAND = 260  # faces of one gender in five years of age
 _FEWEST_A_GENDER = 30
@@ -75,7 +76,7 @@ def build_aging_model(rows: pd.DataFrame, finder: PointFinder) -> tuple[AgingMod
     parameters = appearance.parameters(vectors)
 
     by_age = AgeRegression(rows, np.hstack([traits, lighting(shading, sheet)]))
-    folds = by_age.table(fine)
+    folds = gentler_in_children(by_age.table(fine))
     genders = [(rows["gender"] == each).to_numpy() for each in (0, 1)]
     wrinkles = [
         wrinkle_pattern(sheet, rows[own], shading[own], fine[own], usual[len(AGES) // 2])
@@ -87,7 +88,7 @@ def build_aging_model(rows: pd.DataFrame, finder: PointFinder) -> tuple[AgingMod
         sheet,
         SHOWN_AT,
         table=by_age.table(parameters),
-        shading=local_shading(by_age.table(shading), sheet).astype(np.float16),
+        shading=local_shading(gentler_in_children(by_age.table(shading)), sheet).astype(np.float16),
         folds=folds.astype(np.float16),
         roughness=roughness_of_age(by_age.table(roughness)).astype(np.float16),
         wrinkles=np.array(wrinkles, np.float16),

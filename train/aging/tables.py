@@ -18,6 +18,7 @@ SHOWN_AT = np.array([1.0, 4, 8, 13, 19, 27, 35, 43, 51, 62, 84])
 SMALL = SIDE // 4
 PAPER_PARAMETERS = 55
 _PAPER_DRAWS = 100_000
+_GROWN = 19
 _WRINKLED_FROM = 65
 _WRINKLE_DONORS = 12
 
@@ -74,12 +75,19 @@ def _small(image: Floats) -> Floats:
 
 def local_shading(table: Floats, sheet: Sheet) -> Floats:
     """Without its broadest part, which is fashions in hair and light more than age."""
-    weight = np.square(_small(sheet.face))[..., None] + 1e-3
+    weight = np.square(_small(sheet.inner_face))[..., None] + 1e-3
     broad = [
         blurred(each * weight, 4.5) / blurred(weight, 4.5)[..., None] for each in table.reshape(-1, SMALL, SMALL, 3)
     ]
     local: Floats = table - np.reshape(broad, table.shape)
     return local
+
+
+def gentler_in_children(table: Floats) -> Floats:
+    """A child differs so much from an adult that the tables' usual enlargement would erase the nose."""
+    grown = table[:, AGES == _GROWN]
+    gentler: Floats = np.concatenate([grown + 0.65 * (table[:, AGES < _GROWN] - grown), table[:, AGES >= _GROWN]], 1)
+    return gentler
 
 
 def roughness_of_age(table: Floats) -> Floats:

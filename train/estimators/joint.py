@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
 from scipy.interpolate import make_interp_spline
 from scipy.optimize import nnls
 
@@ -173,7 +172,7 @@ def _kdlor_task(rows: Floats, index: Integers, rank: Integers, margin_weight: fl
     residuals = rows - make_interp_spline(places, means, k=1)(np.arange(index.max() + 1))[index]
     scatter = residuals.T @ residuals / len(rows)
     scatter += np.eye(len(scatter)) * (shrinkage * np.trace(scatter) / len(scatter) + 1e-10)
-    values, vectors = linalg.eigh(scatter)
+    values, vectors = np.linalg.eigh(scatter)  # scipy's default can fail on many equal eigenvalues
     whiten = vectors / np.sqrt(values)
     between = (means[:-1] * counts[:-1, None] + means[1:] * counts[1:, None]) / (counts[:-1] + counts[1:])[:, None]
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import check_random_state
 
@@ -18,7 +17,7 @@ def scaled_gamma(rows: Floats, gamma: float) -> float:
 
 def kernel_features(rows: Floats, gamma: float, n_centres: int, random_state: Any) -> RbfExpansion:
     centres = rows[np.sort(check_random_state(random_state).permutation(len(rows))[:n_centres])]
-    values, vectors = linalg.eigh(rbf_kernel(centres, gamma=gamma))
+    values, vectors = np.linalg.eigh(rbf_kernel(centres, gamma=gamma))
     kept = values > 1e-9 * values[-1]
     return RbfExpansion(centres, gamma, vectors[:, kept] / np.sqrt(values[kept]), 0.0)
 

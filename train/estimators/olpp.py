@@ -45,7 +45,7 @@ class OLPP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         spread = rows.T @ (rows * degree[:, None])
         roughness = spread - rows.T @ (self.graph_ @ rows)
 
-        variances, axes = linalg.eigh(spread)
+        variances, axes = np.linalg.eigh(spread)
         basis = axes[:, variances > 1e-9 * variances[-1]]  # the PCA that removes the null space
         roughness, spread = basis.T @ roughness @ basis, basis.T @ spread @ basis
         directions = []

@@ -7,10 +7,7 @@ from typing import Any
 import numpy as np
 
 from app.arrays import Floats, Integers
-from train.datasets.labels import rarity
 from train.datasets.splits import ALWAYS_TRAINED
-
-_BALANCE = 0.6  # 0 keeps the data's ages, 1 aims for all alike
 
 
 @dataclass(frozen=True)
@@ -42,15 +39,6 @@ class Examples:
 
     def sample(self, most: int) -> "Examples":
         return self[np.sort(np.random.default_rng(0).permutation(len(self))[:most])]
-
-    def evened(self, most: int) -> "Examples":
-        """At most this many of the rows that are always trained on; common ages are thinned first."""
-        always = np.flatnonzero(self.fold == ALWAYS_TRAINED)
-        if len(always) <= most:
-            return self
-        shares = rarity(self.low[always], self.high[always]) ** _BALANCE
-        kept = np.random.default_rng(0).choice(always, most, replace=False, p=shares / shares.sum())
-        return self[np.union1d(kept, np.flatnonzero(self.fold != ALWAYS_TRAINED))]
 
     def errors(self, years: Floats) -> Floats:
         """Years from the true age, or from its band."""

@@ -15,6 +15,7 @@ from app.predictors.heads import Heads
 from app.stored import freeze
 from app.vision.bif import BifDescriptor
 from app.vision.descriptors import Descriptor, NetworkDescriptor, PixelDescriptor
+from train.datasets.labels import draw_shares
 from train.datasets.portraits import counts
 from train.datasets.splits import ALWAYS_TRAINED, with_folds
 from train.errors import DataError
@@ -28,6 +29,8 @@ from train.writing import Draft
 
 WEAR = 0.7
 _FEWEST_PHOTOS = 50
+_MOST_ROWS = 30_000
+_BALANCE = 0.3
 _ENOUGH_TO_GUESS = 300  # exact ages, to place other faces inside their bands
 
 
@@ -46,11 +49,21 @@ def _same(first: Descriptor, second: Descriptor) -> bool:
     return freeze("descriptor", first) == freeze("descriptor", second)
 
 
+def evened(rows: pd.DataFrame) -> pd.DataFrame:
+    """With no more rows to train on than are worth describing; common ages are thinned first."""
+    always = rows[rows["fold"] == ALWAYS_TRAINED]
+    if len(always) <= _MOST_ROWS:
+        return rows
+    shares = draw_shares(always["low"].to_numpy(), always["high"].to_numpy(), _BALANCE)
+    kept = np.random.default_rng(0).choice(always.index, _MOST_ROWS, replace=False, p=shares)
+    return rows.drop(always.index.difference(kept)).reset_index(drop=True)
+
+
 def fit_bundle(
     rows: pd.DataFrame, base: Folder, descriptor: Descriptor, method: str | None, cache: Path | None
 ) -> Draft:
     """A bundle with `base`'s detector and aging model, and `descriptor`."""
-    rows = with_folds(rows)
+    rows = evened(with_folds(rows))
     if len(rows) < _FEWEST_PHOTOS:
         raise DataError(f"Fitting needs at least {_FEWEST_PHOTOS} usable photos; there are {len(rows)}.")
     draft = Draft().inherit(base, ("detector", "descriptor", "aging"))

@@ -19,7 +19,6 @@ from train.parallel import in_parallel
 
 _BASIS_WIDTH = 200
 _SEARCH_ROWS = 8000
-_MOST_ROWS = 30_000  # to train on; beyond this, evening out the ages gains more than more rows do
 _FAINTEST = 3e-4  # of the leading variance; OLPP would take fainter directions for smooth ones
 _FEW_ROWS = 4000
 _GENDER_GRID = {"C_gender": (1.0, 0.2, 5.0), "coupling": (1e3, 1.0)}
@@ -44,7 +43,6 @@ def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, g
 
     `gender` is a model to keep, for data with too few gender labels; `examples.male` then holds its guesses.
     """
-    examples = examples.evened(_MOST_ROWS)
     basis = principal_basis(examples.sample(_SEARCH_ROWS).features, _FAINTEST)
     # The search runs in the basis, which spares each trial the descriptor's full width.
     reduced = replace(examples, features=basis.predict(examples.features))

@@ -1,36 +1,42 @@
 """The descriptor network: trained to tell age and gender, and then read one layer early."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import math
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from app.arrays import Floats
+from app.arrays import Floats, Pixels
 from app.vision.decode import decode
 from app.vision.descriptors import NetworkDescriptor
 from app.vision.network import Network
 from app.vision.normalize import SIDE, normalize
-from train.augment import varied_face
-from train.datasets.labels import rarity
+from app.vision.photo import GREY
+from train.augment import weathered
+from train.datasets.labels import draw_shares
 from train.networks.export import to_onnx
 from train.networks.loop import Sample, Schedule, train
 from train.networks.mobilenet import STAGE_CHANNELS, MobileNet
 
-SCHEDULE = Schedule(steps=12_100, batch=64, rate=1.6e-3, shrunken_share=0.75)
-# Each goes on from the last: its share of the steps and of the rate, its balance of ages, and its wear.
-_STAGES = {"descriptor": (1, 1, 0.35, 1.0), "polish": (0.35, 0.5, 0.15, 0.55), "harden": (0.115, 0.2, 0.5, 0.9)}
+SCHEDULE = Schedule(steps=13_000, batch=96, rate=1.2e-3)
 # What UTKFace's crops lack. Whether that rim is there tells the network which set a face is from, and
-# on `val` it then adds that set's bias to the age; so in use, no face has it.
-_MARGINS = np.array([11, 4, 7, 7])
+# on `val` it then adds that set's bias to the age; so the network cuts it off, and runs a third faster.
+_TOP, _BOTTOM, _LEFT, _RIGHT = _MARGINS = (12, 4, 8, 8)
+_WEAR = 0.75
+_BALANCE = 0.2
 _WIDTH = 128
 _AGES = torch.arange(101.0)
-_VALIDATION_FACES = 400  # of each source, for the training log
+_VALIDATION_FACES = 1000  # of each source, for the training log
+
+
+class _WithoutRim(nn.Module):
+    def forward(self, pixels: Tensor) -> Tensor:
+        return pixels[:, _TOP : SIDE - _BOTTOM, _LEFT : SIDE - _RIGHT]
 
 
 class Describer(nn.Module):
@@ -39,6 +45,7 @@ class Describer(nn.Module):
     def __init__(self, pretrained: bool) -> None:
         super().__init__()
         self.features = nn.Sequential(
+            _WithoutRim(),
             MobileNet(5, pretrained),
             nn.AdaptiveAvgPool2d(1),
             nn.Flatten(),
@@ -74,23 +81,32 @@ def descriptor_loss(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
     }
 
 
-def _draw_shares(rows: pd.DataFrame, balance: float) -> Floats:
-    """`balance` 0 keeps the data's ages, 1 draws all alike. Exact ages come twice as often as bands."""
-    low, high = rows["low"].to_numpy(), rows["high"].to_numpy()
-    shares: Floats = rarity(low, high) ** balance * np.where(low == high, 2, 1)
-    shares /= shares.sum()
-    return shares
+def _moved(crop: Pixels, random: np.random.Generator) -> Pixels:
+    """Often by whole pixels only, which leaves the crop exactly as sharp as a served one."""
+    shift = random.normal(0, 1.8, (2, 1)).round()
+    degrees, zoom = random.normal((0, 0.01), (3.5, 0.05)) * (random.random() < 0.65)
+    matrix = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), degrees, math.exp(zoom)) + shift * [0, 0, 1]
+    method = cv2.INTER_CUBIC if degrees else cv2.INTER_NEAREST
+    moved = cv2.warpAffine(crop, matrix, (SIDE, SIDE), flags=method, borderValue=GREY)
+    return cv2.flip(moved, 1) if random.random() < 0.5 else moved
 
 
-def _sample(
-    files: Sequence[bytes], landmarks: Floats, labels: Floats, shares: Floats, wear: float, random: np.random.Generator
-) -> Sample:
-    index = min(int(np.searchsorted(shares, random.random())), len(files) - 1)
-    crop = varied_face(decode(files[index]), landmarks[index], random, wear).crop
-    if random.random() < 0.25 * wear:  # a hand, a microphone, glare
+def _sample(crops: Pixels, labels: Floats, shares: Floats, random: np.random.Generator) -> Sample:
+    index = min(int(np.searchsorted(shares, random.random())), len(crops) - 1)
+    crop = weathered(_moved(crops[index], random), random, _WEAR)
+    if random.random() < 0.4:  # as a tight crop's edge would, so that none tells of its set
+        top, bottom, left, right = (_MARGINS + random.normal(0, 4, 4)).clip(0).astype(int)
+        crop[:top] = crop[SIDE - bottom :] = crop[:, :left] = crop[:, SIDE - right :] = GREY
+    if random.random() < 0.25:  # a hand, a microphone, glare
         (left, top), (width, height) = random.integers(0, SIDE - 12, 2), random.integers(12, 44, 2)
         crop[top : top + height, left : left + width] = random.integers(0, 256, 3)
     return crop, labels[index]
+
+
+def _crops(rows: pd.DataFrame) -> Pixels:
+    faces = zip(rows["path"], rows["landmarks"], strict=True)
+    crops = (normalize(decode(path), points).crop for path, points in faces)
+    return np.fromiter(crops, (np.uint8, (SIDE, SIDE, 3)), len(rows))
 
 
 def _validation(rows: pd.DataFrame, crops: Tensor, model: nn.Module) -> dict[str, float]:
@@ -108,24 +124,14 @@ def train_descriptor(
     learning: pd.DataFrame, held_out: pd.DataFrame, folder: Path, schedule: Schedule, pretrained: bool
 ) -> NetworkDescriptor:
     """The rows are portraits with a `landmarks` column from our own detector."""
-    sampler = partial(
-        _sample,
-        [path.read_bytes() for path in learning["path"]],
-        np.array(learning["landmarks"].tolist()),
-        learning[["low", "high", "gender"]].to_numpy(np.float32),
-    )
+    labels = learning[["low", "high", "gender"]].to_numpy(np.float32)
+    sampler = partial(_sample, _crops(learning), labels, draw_shares(labels[:, 0], labels[:, 1], _BALANCE).cumsum())
     held = held_out.sample(frac=1, random_state=0).groupby("source").head(_VALIDATION_FACES)
-    crops = [normalize(decode(path), points).crop for path, points in zip(held["path"], held["landmarks"], strict=True)]
-    validate = partial(_validation, held, torch.from_numpy(np.array(crops)))
-    model = Describer(pretrained)
-    for name, (length, rate, balance, wear) in _STAGES.items():
-        stage = replace(schedule, steps=max(1, round(length * schedule.steps)), rate=rate * schedule.rate)
-        stage = stage if length == 1 else replace(stage, shrunken_share=0)
-        drawing = partial(sampler, _draw_shares(learning, balance).cumsum(), wear)
-        model = train(model, drawing, descriptor_loss, stage, folder / f"{name}.pt", validate)
-    return frozen(model)
+    validate = partial(_validation, held, torch.from_numpy(_crops(held)))
+    return frozen(train(Describer(pretrained), sampler, descriptor_loss, schedule, folder / "descriptor.pt", validate))
 
 
 def frozen(model: Describer) -> NetworkDescriptor:
     weights, bias = (parameter.detach().numpy() for parameter in (model.head.weight, model.head.bias))
-    return NetworkDescriptor(Network(to_onnx(model.features, SIDE)), weights[:-1].T.copy(), bias[:-1], _MARGINS)
+    network = Network(to_onnx(model.features, SIDE))
+    return NetworkDescriptor(network, weights[:-1].T.copy(), bias[:-1], np.array(_MARGINS))

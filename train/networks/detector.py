@@ -1,4 +1,4 @@
-"""Trains the detector: label, train the proposer, collect its mistakes, train the verifier, calibrate."""
+"""Trains the detector: label, train the proposer, collect its mistakes, train the verifier twice, calibrate."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,17 +15,18 @@ from app.vision.detect import CHECK_SIDE, Detector, distinct
 from app.vision.network import Network
 from train.datasets.scenes import Scene
 from train.evaluation.detection import COUNTED_FROM, verdicts
+from train.networks.decoys import decoys, hardest_repeated
 from train.networks.export import quantized, to_onnx
 from train.networks.loop import Schedule, train
 from train.networks.proposer import SIDE, Proposer, Shot, proposer_loss, proposer_sample
 from train.networks.teacher import Labelled, Teacher
-from train.networks.verifier import decoys, verifier_loss, verifier_network, verifier_sample
+from train.networks.verifier import verifier_loss, verifier_network, verifier_sample
 
-PROPOSER = Schedule(steps=14_000, batch=64, rate=6e-3)
-VERIFIER = Schedule(steps=6_000, batch=96, rate=3e-3)
+PROPOSER = Schedule(steps=14_000, batch=64, rate=4e-3, turn=0.008)
+VERIFIER = Schedule(steps=6_000, batch=96, rate=1.5e-3, turn=0.004)
 _WORKING_FACE = 16
 _MIN_PROPOSAL = -0.25
-_MIN_DECOY = -1.7  # lower than when serving, to collect more mistakes
+_MIN_DECOY = -1.4  # lower than when serving, to collect more mistakes
 _THRESHOLD = 0.65
 
 
@@ -47,13 +48,16 @@ def train_detector(
 
     model = train(Proposer(), partial(proposer_sample, wide, close), proposer_loss, proposing, folder / "proposer.pt")
     proposer = Network(to_onnx(model, SIDE, any_size=True))
-    unverified = Detector(proposer, proposer, _WORKING_FACE, _MIN_DECOY, np.zeros(3), _THRESHOLD)
+    detector = Detector(proposer, proposer, _WORKING_FACE, _MIN_DECOY, np.zeros(3), _THRESHOLD)
 
-    sampler = partial(verifier_sample, wide, close, decoys(unverified, wide + close[::8]))
-    checker = train(verifier_network(pretrained), sampler, verifier_loss, verifying, folder / "verifier.pt")
-    verifier = Network(to_onnx(checker, CHECK_SIDE))
+    wrong, checker = decoys(detector, wide + close[::8]), verifier_network(pretrained)
+    for name in ("verifier", "verifier-again"):
+        wrong = wrong if name == "verifier" else hardest_repeated(detector, wrong)
+        sampler = partial(verifier_sample, wide, close, wrong)
+        checker = train(checker, sampler, verifier_loss, verifying, folder / f"{name}.pt")
+        detector = replace(detector, verifier=Network(to_onnx(checker, CHECK_SIDE)))
     quick = quantized(proposer.model, partial(proposer_sample, wide, close))
-    return calibrated(replace(unverified, proposer=quick, verifier=verifier, min_proposal=_MIN_PROPOSAL), held_out)
+    return calibrated(replace(detector, proposer=quick, min_proposal=_MIN_PROPOSAL), held_out)
 
 
 def _in_memory(labels: Labelled) -> Shot:

@@ -15,6 +15,7 @@ from torch import nn
 from app.arrays import Pixels
 from app.vision.network import Network
 from train.networks.loop import Sampler
+from train.networks.mobilenet import GREY_DEVIATION, GREY_MEAN
 
 _CALIBRATION_BATCHES, _BATCH = 32, 8
 
@@ -53,6 +54,8 @@ def quantized(model: bytes, sampler: Sampler) -> Network:
     Weights keep to 7 bits, so that processors without VNNI, whose sums could saturate, give equal results.
     """
     graph = onnx.load_from_string(model)
+    scaling = [next(node for node in graph.graph.node if node.op_type == kind) for kind in ("Cast", "Sub", "Mul")]
+    as_bytes = {"scale": np.array(1 / GREY_DEVIATION, np.float32), "zero_point": np.array(GREY_MEAN, np.uint8)}
     outputs = {output.name for output in graph.graph.output}
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "quantized.onnx")
@@ -66,7 +69,22 @@ def quantized(model: bytes, sampler: Sampler) -> Network:
             per_channel=True,
             reduce_range=True,
             activation_type=quantization.QuantType.QUInt8,
-            extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.1},
+            extra_options={
+                "CalibMovingAverage": True,
+                "CalibMovingAverageConstant": 0.1,
+                "TensorQuantOverrides": {scaling[-1].output[0]: [as_bytes]},
+            },
         )
         logging.disable(logging.NOTSET)
-        return Network(file.read_bytes())
+        return Network(_reading_bytes(onnx.load(file), scaling[0].input[0], scaling[-1].output[0]))
+
+
+def _reading_bytes(model: onnx.ModelProto, pixels: str, scaled: str) -> bytes:
+    """Scaling the pixels and quantizing them again gives the same bytes, so both steps go."""
+    again = next(node for node in model.graph.node if scaled in node.input)
+    again.CopyFrom(onnx.helper.make_node("Identity", [pixels], again.output))
+    ends = ([each.name for each in side] for side in (model.graph.input, model.graph.output))
+    pruned: bytes = (
+        onnx.utils.Extractor(onnx.shape_inference.infer_shapes(model)).extract_model(*ends).SerializeToString()
+    )
+    return pruned

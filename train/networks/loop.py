@@ -1,12 +1,11 @@
-"""The training loop that all networks share: AdamW, one cycle, weight averaging, checkpoints."""
+"""The training loop that all networks share: Muon and AdamW, weight averaging, checkpoints."""
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import TypeGuard, TypeVar, cast
 
 import cv2
 import numpy as np
@@ -17,6 +16,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, Dataset
 
 from app.arrays import Floats
+from train.networks.muon import Muon
 
 Sample = tuple[Floats, ...]
 Sampler = Callable[[np.random.Generator], Sample]
@@ -24,7 +24,6 @@ Loss = Callable[..., dict[str, Tensor]]
 Item = TypeVar("Item")
 Model = TypeVar("Model", bound=nn.Module)
 _CHECKPOINT_SECONDS = 240
-_SHRINK = 5 / 7
 
 
 @dataclass(frozen=True)
@@ -32,12 +31,12 @@ class Schedule:
     steps: int
     batch: int
     rate: float
+    turn: float = 0.003  # radians a step, for the convolutions that mix channels
     decay: float = 0.05
-    shrunken_share: float = 0.0  # of the steps, the first, which see smaller pictures at half the cost
 
-    def rate_at(self, step: int) -> float:
-        warm_up = min(1.0, (step + 1) / (0.03 * self.steps))
-        return self.rate * warm_up * (0.01 + 0.99 * (1 + math.cos(math.pi * step / self.steps)) / 2)
+    def pace_at(self, step: int) -> float:
+        """The share of `rate` and `turn`: a short rise, then a straight fall."""
+        return min((step + 1) / (0.02 * self.steps), 1 - step / self.steps)
 
 
 def drawn(items: Sequence[Item], random: np.random.Generator) -> Item:
@@ -53,9 +52,12 @@ class _Batches(Dataset[list[Tensor]]):
     def __getitem__(self, step: int) -> list[Tensor]:
         random = np.random.default_rng(step)
         samples = [self.sampler(random) for _ in range(self.schedule.batch)]
-        if step < self.schedule.shrunken_share * self.schedule.steps:
-            samples = [(cv2.resize(pixels, None, fx=_SHRINK, fy=_SHRINK), *targets) for pixels, *targets in samples]
         return [torch.from_numpy(np.stack(column)) for column in zip(*samples, strict=True)]
+
+
+def _turns(layer: nn.Module) -> TypeGuard[nn.Conv2d]:
+    """A convolution without a bias is followed by batch normalization."""
+    return isinstance(layer, nn.Conv2d) and layer.groups == 1 and layer.bias is None and layer.weight.requires_grad
 
 
 def train(
@@ -70,18 +72,20 @@ def train(
     torch.manual_seed(0)
     cv2.setNumThreads(0)
     model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    learned = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(
+    turned = [layer.weight for layer in model.modules() if _turns(layer)]
+    rest = [p for p in model.parameters() if p.requires_grad and all(p is not weights for weights in turned)]
+    muon = Muon(turned)
+    adam = torch.optim.AdamW(
         [
-            {"params": [p for p in learned if p.ndim > 1], "weight_decay": schedule.decay},
-            {"params": [p for p in learned if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in rest if p.ndim > 1], "weight_decay": schedule.decay},
+            {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
         ],
         fused=True,
     )
     average_every = 4
     memory = 1 - min(1.0, average_every / (0.03 * schedule.steps))
     average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(memory), use_buffers=True)  # type: ignore[no-untyped-call]
-    parts = {"model": model, "average": average, "optimizer": optimizer}
+    parts = {"model": model, "average": average, "muon": muon, "adam": adam}
     start = 0
     if checkpoint.exists():
         saved = torch.load(checkpoint, weights_only=True)
@@ -95,12 +99,13 @@ def train(
     saved_at = time.monotonic()
     model.train()
     for step, (pixels, *targets) in zip(steps, batches, strict=True):
-        for group in optimizer.param_groups:
-            group["lr"] = schedule.rate_at(step)
         terms = loss(model(pixels), *targets)
-        optimizer.zero_grad()
+        model.zero_grad()
         torch.stack(list(terms.values())).sum().backward()  # type: ignore[no-untyped-call]
-        optimizer.step()
+        for optimizer, rate in ((muon, schedule.turn), (adam, schedule.rate)):
+            for group in optimizer.param_groups:
+                group["lr"] = rate * schedule.pace_at(step)
+            optimizer.step()
         if step % average_every == 0:
             average.update_parameters(model)
         for name, term in terms.items():

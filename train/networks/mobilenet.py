@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 IMAGENET_WEIGHTS = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 STAGE_CHANNELS = (32, 64, 96, 128, 960)
-_GREY_MEAN, _GREY_DEVIATION = 114.0, 58.0
+GREY_MEAN, GREY_DEVIATION = 114.0, 58.0
 
 
 class ConvNorm(nn.Sequential):
@@ -54,7 +54,7 @@ class InvertedBottleneck(nn.Sequential):
 
 def standardized(pixels: Tensor) -> Tensor:
     """Turn (n, height, width, 3) bytes into a network's (n, 3, height, width) input."""
-    return (pixels.permute(0, 3, 1, 2).float() - _GREY_MEAN) * (1 / _GREY_DEVIATION)
+    return (pixels.permute(0, 3, 1, 2).float() - GREY_MEAN) * (1 / GREY_DEVIATION)
 
 
 class MobileNet(nn.Module):

@@ -25,7 +25,7 @@ from train.networks.export import to_onnx
 from train.networks.loop import Sample, Schedule, drawn, train
 from train.networks.mobilenet import Regressor
 
-SCHEDULE = Schedule(steps=2_400, batch=48, rate=2e-3)
+SCHEDULE = Schedule(steps=2_400, batch=48, rate=1.5e-3, turn=0.004)
 _Marked = tuple[bytes, Floats, Floats]  # a file, the finder's frame on it, and its points
 
 

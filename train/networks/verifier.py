@@ -8,43 +8,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from app.arrays import Floats
-from app.vision.detect import CHECK_CONTEXT, CHECK_SIDE, Detector
-from app.vision.geometry import (
-    MIRRORED_LANDMARKS,
-    boxes_around,
-    centres,
-    mirrored,
-    overlaps,
-    square_frame,
-    to_frame,
-    to_photo,
-    within,
-)
-from app.vision.photo import Photo
+from app.vision.detect import CHECK_CONTEXT, CHECK_SIDE
+from app.vision.geometry import MIRRORED_LANDMARKS, centres, mirrored, square_frame, to_frame, within
 from train.augment import relit, worn
+from train.networks.decoys import Decoy
 from train.networks.loop import Sample, drawn
 from train.networks.mobilenet import Regressor
 from train.networks.proposer import Shot, pick_face, tilt
 
-Decoy = tuple[Photo, Floats]
 _OUTPUTS = 15  # logit; log width and height; centre and five landmarks, from the crop's middle
 
 
 def verifier_network(pretrained: bool) -> Regressor:
     return Regressor(CHECK_SIDE, torch.zeros(_OUTPUTS), pretrained)
-
-
-def decoys(detector: Detector, shots: Sequence[Shot]) -> list[Decoy]:
-    """What the proposer takes for a face but is none, in upright and turned photos."""
-    found = []
-    for index, (photo, labels) in enumerate(shots):
-        for min_face, turns in ((20 if index % 2 else 40, 0), (40, 1 + index % 3)):
-            frames, _ = detector.candidates(photo, detector.shrink(photo, min_face), turns)
-            sizes = np.abs(frames[:, :, :2]).sum(axis=2) / CHECK_CONTEXT
-            boxes = boxes_around(to_photo(frames, np.array([[0.5, 0.5]]))[:, 0], sizes)
-            found += [(photo, frame) for frame in frames[overlaps(boxes, labels.boxes).max(axis=1) < 0.15]]
-    return found
 
 
 def verifier_sample(
@@ -58,13 +34,13 @@ def verifier_sample(
         frame = within(frame, shake)
         frame, target[0] = mirrored(frame) if flip else frame, 0
     else:
-        photo, labels, index = pick_face(scenes, portraits, random, portrait_share=0.35)
+        photo, labels, index = pick_face(scenes, portraits, random, portrait_share=0.3)
         box, landmarks = labels.boxes[index], labels.landmarks[index]
-        size = box[2:].max() * math.exp(random.normal(0, 0.11))
+        size = box[2:].max() * math.exp(random.normal(0, 0.14))
         # A sideways or upside-down face counts as none: it is found when the photo is turned.
         turns = random.integers(1, 4) if kind > 0.94 else 0
         angle = tilt(random) / 2 + turns * math.pi / 2 if turns else tilt(random)
-        frame = square_frame(centres(box) + random.normal(0, 0.06 * size, 2), CHECK_CONTEXT * size, angle)
+        frame = square_frame(centres(box) + random.normal(0, 0.07 * size, 2), CHECK_CONTEXT * size, angle)
         if flip:
             frame, landmarks = mirrored(frame), landmarks[MIRRORED_LANDMARKS]
         target[0] = turns == 0
