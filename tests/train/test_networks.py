@@ -1,6 +1,7 @@
 """The commands that rebuild the default bundle, for a few steps each."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from app import Estimator, Progressor
@@ -77,3 +78,31 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
     pixels = sample(np.random.default_rng(0))[0][None]
     resumed = Network(to_onnx(trained("broken.pt"), 32))(pixels)
     np.testing.assert_allclose(resumed, trained("whole.pt")(torch.from_numpy(pixels)).detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
+def test_muon_keeps_directions_and_evens_their_lengths(shape):
+    from train.networks.muon import orthogonalized
+
+    left, lengths, right = np.linalg.svd(np.random.default_rng(0).normal(size=shape), full_matrices=False)
+    uneven = torch.from_numpy(left * np.geomspace(1, 0.05, len(lengths)) @ right)
+    in_own_axes = left.T @ orthogonalized(uneven).numpy() @ right.T
+    np.testing.assert_allclose(in_own_axes, np.eye(len(lengths)), atol=0.35)
+
+
+def test_the_tutor_doubts_wrong_labels_and_places_faces_inside_bands(tmp_path):
+    from train.networks.tutor import lessons
+
+    random = np.random.default_rng(0)
+    ages, male = random.integers(0, 70, 4000), random.integers(0, 2, 4000)
+    views = np.column_stack([ages / 10, male - 0.5]) @ random.normal(size=(2, 120)) + random.normal(size=(4000, 120))
+    rows = pd.DataFrame({"low": ages, "high": ages, "gender": male * 1.0, "source": "", "group": ""})
+    wrong, banded, unknown = np.arange(300).reshape(3, -1)
+    rows.loc[wrong, "gender"], rows.loc[unknown, "gender"] = 1 - male[wrong], np.nan
+    rows.loc[banded, ["low", "high"]] = 0, 69
+    rows["signature"] = list(random.normal(size=(4000, 50)))
+
+    taught = lessons(rows, views, np.ones(4000), tmp_path)
+    assert np.abs(taught.male[wrong] - 0.5).mean() < 0.1
+    assert ((taught.male[unknown] > 0.5) == male[unknown]).mean() > 0.95
+    assert np.abs(taught.ages[banded] @ np.arange(101) - ages[banded]).mean() < 6

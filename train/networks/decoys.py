@@ -8,7 +8,7 @@ import numpy as np
 
 from app.arrays import Floats
 from app.vision.detect import CHECK_CONTEXT, Detector
-from app.vision.geometry import boxes_around, overlaps, to_photo
+from app.vision.geometry import boxes_around, overlaps, square_frame, to_photo
 from app.vision.photo import Photo
 from train.augment import relit
 from train.networks.proposer import Shot
@@ -31,6 +31,9 @@ def decoys(detector: Detector, shots: Sequence[Shot]) -> list[Decoy]:
     for seed in range(len(shots) // _SCENES_A_TEXTURE):
         photo = texture(np.random.default_rng(seed))
         found += [(photo, frame) for frame in detector.candidates(photo, detector.shrink(photo, 24))[0][:12]]
+        # A nearly flat patch too: the proposer marks few, so the verifier would never meet one.
+        x, y = np.random.default_rng(seed).uniform(0, _TEXTURE_SIDE, 2)
+        found.append((photo, square_frame((x, y), 8)))
     return found
 
 

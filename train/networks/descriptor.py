@@ -1,6 +1,7 @@
 """The descriptor network: trained to tell age and gender, and then read one layer early."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import cv2
 import numpy as np
 import pandas as pd
 import torch
+from rich.console import Console
+from rich.progress import track
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -15,22 +18,24 @@ from app.arrays import Floats, Pixels
 from app.vision.decode import decode
 from app.vision.descriptors import NetworkDescriptor
 from app.vision.network import Network
-from app.vision.normalize import SIDE, normalize
+from app.vision.normalize import SIDE, AlignedFace, normalize
 from app.vision.photo import GREY
 from train.augment import weathered
 from train.datasets.labels import draw_shares
+from train.networks.clip import Clip
 from train.networks.export import to_onnx
-from train.networks.loop import Sample, Schedule, train
+from train.networks.loop import Sample, Schedule, train, weighted_draw
 from train.networks.mobilenet import STAGE_CHANNELS, MobileNet
+from train.networks.tutor import AGES, LOOKS, Lessons, lessons
 
-SCHEDULE = Schedule(steps=13_000, batch=96, rate=1.2e-3)
+SCHEDULE = Schedule(steps=21_000, batch=128, rate=1.5e-3, turn=0.004)
 # What UTKFace's crops lack. Whether that rim is there tells the network which set a face is from, and
 # on `val` it then adds that set's bias to the age; so the network cuts it off, and runs a third faster.
 _TOP, _BOTTOM, _LEFT, _RIGHT = _MARGINS = (12, 4, 8, 8)
 _WEAR = 0.75
 _BALANCE = 0.2
 _WIDTH = 128
-_AGES = torch.arange(101.0)
+_CLIP_SIDE, _VIEWS_A_FILE = 144, 1024
 _VALIDATION_FACES = 1000  # of each source, for the training log
 
 
@@ -40,44 +45,28 @@ class _WithoutRim(nn.Module):
 
 
 class Describer(nn.Module):
-    """Gives the descriptor, then 101 age logits and a gender logit."""
+    """Gives 101 age logits and a gender logit from the descriptor, and a guess at the tutor's view."""
 
     def __init__(self, pretrained: bool) -> None:
         super().__init__()
-        self.features = nn.Sequential(
-            _WithoutRim(),
-            MobileNet(5, pretrained),
-            nn.AdaptiveAvgPool2d(1),
-            nn.Flatten(),
-            nn.Dropout(0.1),
-            nn.Linear(STAGE_CHANNELS[-1], _WIDTH, bias=False),
-            nn.BatchNorm1d(_WIDTH),
-        )
-        self.head = nn.Linear(_WIDTH, len(_AGES) + 1)
+        self.trunk = nn.Sequential(_WithoutRim(), MobileNet(5, pretrained), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+        self.neck = nn.Sequential(nn.Linear(STAGE_CHANNELS[-1], _WIDTH, bias=False), nn.BatchNorm1d(_WIDTH))
+        self.head = nn.Linear(_WIDTH, len(AGES) + 1)
+        self.mimic = nn.Linear(STAGE_CHANNELS[-1], LOOKS)
         nn.init.normal_(self.head.weight, std=0.01)
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.features(pixels))
-        return logits
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        pooled = self.trunk(pixels)
+        return self.head(self.neck(pooled)), self.mimic(pooled)
 
 
-def descriptor_loss(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
-    """An exact age is a Gaussian label; a band asks only for mass inside its soft edges."""
-    low, high, gender = labels[:, :1].clamp(max=100), labels[:, 1:2].clamp(max=100), labels[:, 2]
-    log_chance = logits[:, :-1].log_softmax(dim=1)
-    outside = (low - _AGES).clamp(min=0) / (0.6 + 0.04 * low) + (_AGES - high).clamp(min=0) / (0.6 + 0.04 * high)
-    log_label = -outside.square() / 2
-    exact = -(log_label.softmax(dim=1) * log_chance).sum(dim=1)
-    banded = -(log_chance + log_label).logsumexp(dim=1)
-    mean = (log_chance.exp() @ _AGES)[:, None]
-    known = ~gender.isnan()
-    entropy = functional.binary_cross_entropy_with_logits(
-        logits[:, -1], gender.nan_to_num() * 0.98 + 0.01, reduction="none"
-    )
+def _loss(output: tuple[Tensor, Tensor], ages: Tensor, male: Tensor, looks: Tensor) -> dict[str, Tensor]:
+    logits, guessed_looks = output
     return {
-        "age": torch.where((low == high)[:, 0], exact, banded).mean(),
-        "mean": 0.1 * ((low - mean).clamp(min=0) + (mean - high).clamp(min=0)).mean(),
-        "gender": 1.5 * (entropy * known).mean(),
+        "age": functional.cross_entropy(logits[:, :-1], ages),
+        "mean": 0.1 * ((logits[:, :-1].softmax(dim=1) - ages) @ AGES).abs().mean(),
+        "gender": 2 * functional.binary_cross_entropy_with_logits(logits[:, -1], male),
+        "looks": 2 * functional.mse_loss(guessed_looks, looks),
     }
 
 
@@ -91,8 +80,8 @@ def _moved(crop: Pixels, random: np.random.Generator) -> Pixels:
     return cv2.flip(moved, 1) if random.random() < 0.5 else moved
 
 
-def _sample(crops: Pixels, labels: Floats, shares: Floats, random: np.random.Generator) -> Sample:
-    index = min(int(np.searchsorted(shares, random.random())), len(crops) - 1)
+def _sample(crops: Pixels, taught: Lessons, cumulated: Floats, random: np.random.Generator) -> Sample:
+    index = weighted_draw(cumulated, random)
     crop = weathered(_moved(crops[index], random), random, _WEAR)
     if random.random() < 0.4:  # as a tight crop's edge would, so that none tells of its set
         top, bottom, left, right = (_MARGINS + random.normal(0, 4, 4)).clip(0).astype(int)
@@ -100,17 +89,33 @@ def _sample(crops: Pixels, labels: Floats, shares: Floats, random: np.random.Gen
     if random.random() < 0.25:  # a hand, a microphone, glare
         (left, top), (width, height) = random.integers(0, SIDE - 12, 2), random.integers(12, 44, 2)
         crop[top : top + height, left : left + width] = random.integers(0, 256, 3)
-    return crop, labels[index]
+    return crop, *(column[index] for column in taught)
+
+
+def _faces(rows: pd.DataFrame) -> Iterator[AlignedFace]:
+    return (normalize(decode(path), points) for path, points in zip(rows["path"], rows["landmarks"], strict=True))
 
 
 def _crops(rows: pd.DataFrame) -> Pixels:
-    faces = zip(rows["path"], rows["landmarks"], strict=True)
-    crops = (normalize(decode(path), points).crop for path, points in faces)
-    return np.fromiter(crops, (np.uint8, (SIDE, SIDE, 3)), len(rows))
+    return np.fromiter((face.crop for face in _faces(rows)), (np.uint8, (SIDE, SIDE, 3)), len(rows))
+
+
+def _clip_views(rows: pd.DataFrame, folder: Path) -> Floats:
+    clip, parts = Clip(_CLIP_SIDE), []
+    for start in track(range(0, len(rows), _VIEWS_A_FILE), "Asking the tutor", console=Console(stderr=True)):
+        if not (file := folder / f"views-{start}.npy").exists():
+            faces = _faces(rows.iloc[start : start + _VIEWS_A_FILE])
+            crops = torch.from_numpy(np.array([face.photo.crop(face.frame, _CLIP_SIDE) for face in faces]))
+            np.save(
+                unfinished := folder / "unfinished.npy", torch.cat([clip(batch) for batch in torch.split(crops, 12)])
+            )
+            unfinished.replace(file)
+        parts.append(np.load(file))
+    return np.concatenate(parts)
 
 
 def _validation(rows: pd.DataFrame, crops: Tensor, model: nn.Module) -> dict[str, float]:
-    logits = torch.cat([model(batch) for batch in torch.split(crops, 32)])
+    logits = torch.cat([model(batch)[0] for batch in torch.split(crops, 32)])
     median = (logits[:, :-1].softmax(dim=1).cumsum(dim=1) < 0.5).sum(dim=1).numpy()
     scores = pd.DataFrame({
         "error": np.abs(median - median.clip(rows["low"], rows["high"])),
@@ -123,15 +128,17 @@ def _validation(rows: pd.DataFrame, crops: Tensor, model: nn.Module) -> dict[str
 def train_descriptor(
     learning: pd.DataFrame, held_out: pd.DataFrame, folder: Path, schedule: Schedule, pretrained: bool
 ) -> NetworkDescriptor:
-    """The rows are portraits with a `landmarks` column from our own detector."""
-    labels = learning[["low", "high", "gender"]].to_numpy(np.float32)
-    sampler = partial(_sample, _crops(learning), labels, draw_shares(labels[:, 0], labels[:, 1], _BALANCE).cumsum())
+    """The rows are portraits, as `locate_faces` gives them. Without downloads, the tutor sees only their signatures."""
+    shares = draw_shares(learning["low"].to_numpy(), learning["high"].to_numpy(), _BALANCE)
+    views = _clip_views(learning, folder) if pretrained else np.array(learning["signature"].tolist(), np.float32)
+    taught = lessons(learning, views, shares, folder)
+    sampler = partial(_sample, _crops(learning), taught, shares.cumsum())
     held = held_out.sample(frac=1, random_state=0).groupby("source").head(_VALIDATION_FACES)
     validate = partial(_validation, held, torch.from_numpy(_crops(held)))
-    return frozen(train(Describer(pretrained), sampler, descriptor_loss, schedule, folder / "descriptor.pt", validate))
+    return frozen(train(Describer(pretrained), sampler, _loss, schedule, folder / "descriptor.pt", validate))
 
 
 def frozen(model: Describer) -> NetworkDescriptor:
     weights, bias = (parameter.detach().numpy() for parameter in (model.head.weight, model.head.bias))
-    network = Network(to_onnx(model.features, SIDE))
+    network = Network(to_onnx(nn.Sequential(model.trunk, model.neck), SIDE))
     return NetworkDescriptor(network, weights[:-1].T.copy(), bias[:-1], np.array(_MARGINS))

@@ -43,6 +43,10 @@ def drawn(items: Sequence[Item], random: np.random.Generator) -> Item:
     return items[int(random.integers(len(items)))]
 
 
+def weighted_draw(cumulated_shares: Floats, random: np.random.Generator) -> int:
+    return min(int(np.searchsorted(cumulated_shares, random.random())), len(cumulated_shares) - 1)
+
+
 class _Batches(Dataset[list[Tensor]]):
     """Seeded by the step, so a resumed run sees the batches that it would have seen."""
 

@@ -28,7 +28,7 @@ class Muon(torch.optim.Optimizer):
     """Each step turns a layer's weights by `lr` radians and keeps their length, so none need decay."""
 
     def __init__(self, weights: Iterable[Tensor]) -> None:
-        super().__init__(weights, {"lr": 0.0})
+        super().__init__([{"params": list(weights)}], {"lr": 0.0})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]

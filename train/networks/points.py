@@ -42,9 +42,9 @@ def _mean_shape(faces: Sequence[_Marked], count: int) -> Floats:
 
 
 def _mirror_order(shape: Floats) -> Integers:
-    order: Integers = linear_sum_assignment(cdist(shape, shape * (-1, 1) + (2 * shape[:, 0].mean(), 0), "sqeuclidean"))[
-        1
-    ]
+    """Which point each one becomes in a mirror, for any scheme."""
+    reflected = shape * (-1, 1) + (2 * shape[:, 0].mean(), 0)
+    order: Integers = linear_sum_assignment(cdist(shape, reflected, "sqeuclidean"))[1]
     return order
 
 
