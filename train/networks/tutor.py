@@ -78,7 +78,7 @@ def lessons(rows: pd.DataFrame, views: Floats, shares: Floats, folder: Path) -> 
         head = tutor_head(views[~held], labels[~held], shares[~held], folder / f"tutor-{fold}.pt")
         logits[held] = head(torch.from_numpy(views[held])).detach()
     log_chance, male = logits[:, :-1].log_softmax(dim=1), logits[:, -1].sigmoid().numpy()
-    ages = labelled_ages(log_chance, torch.from_numpy(labels)).lerp(log_chance.exp(), _TRUST)
+    ages = labelled_ages(log_chance, torch.tensor(labels)).lerp(log_chance.exp(), _TRUST)
     gender = np.where(np.isnan(labels[:, 2]), male, labels[:, 2])
     pca = PCA(LOOKS, random_state=0).fit(views)
     looks = pca.transform(views) / pca.explained_variance_**0.25  # half whitened
