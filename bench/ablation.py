@@ -15,6 +15,7 @@ from bench.photos import saved
 from train.cli import CACHE, Cache, Data
 from train.estimators.larr import narrowed
 from train.faces import describe_faces
+from train.fitting.fit import own_years
 from train.inputs import Inputs
 
 
@@ -40,10 +41,9 @@ def stages(rows: pd.DataFrame, cache: Cache) -> None:
     descriptor, heads = Folder().stage("descriptor"), Folder().stage("heads")
     features = describe_faces(rows, descriptor, cache).features
     manifold, male = heads.manifold.predict(features), heads.male_chance(features)
-    shares = descriptor.own_distribution(features).cumsum(axis=1)
     regression = replace(heads, ages=tuple(narrowed(model, 1, "soft") for model in heads.ages))
     estimates = {
-        "the network's own median": np.array([np.interp(0.5, each, np.arange(len(each)) + 0.5) for each in shares]),
+        "the network's own median": own_years(descriptor, features),
         "OLPP, SVR, gender ignored": regression.years(manifold, np.full(len(male), 0.5)),
         "OLPP, SVR by gender": regression.years(manifold, male),
         "OLPP, LARR by gender (served)": heads.years(manifold, male),

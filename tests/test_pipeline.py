@@ -89,15 +89,8 @@ def test_blur_is_flagged_and_widens_the_interval(estimator):
     assert soft.age.high - soft.age.low > sharp.age.high - sharp.age.low
 
 
-FOOLED = pytest.mark.xfail(strict=True, reason="the default detector takes a small blurry blob here for a face")
-
-
 @pytest.mark.parametrize(
-    "name",
-    [
-        *("coffee", "rocket", "brick", "grass", "gravel", "text", "coins", "clock"),
-        *(pytest.param(name, marks=FOOLED) for name in ("moon", "hubble_deep_field")),
-    ],
+    "name", ["coffee", "rocket", "brick", "grass", "gravel", "text", "coins", "clock", "moon", "hubble_deep_field"]
 )
 def test_scenes_without_faces(estimator, name):
     assert estimator.predict(Image.fromarray(getattr(skimage.data, name)())).faces == []

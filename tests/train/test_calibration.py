@@ -29,6 +29,22 @@ def test_probabilities_come_true_on_new_faces(count, band, tolerance):
     assert ages.at_least(np.array([18]))[near].mean() == pytest.approx((truth >= 18)[near].mean(), abs=2 * tolerance)
 
 
+def test_labels_that_begin_at_1_leave_room_for_newborns():
+    random = np.random.default_rng(0)
+    truth = np.append(random.uniform(0, 2, 1000), random.uniform(2, 70, 3000)).astype(int)
+    years, cue = truth.clip(1) * random.lognormal(0, 0.15, 4000), np.zeros((4000, 1))
+    low = calibrate(years, cue, truth.clip(1), truth.clip(1)).distribution(years, cue).interval(0.9)[:, 0]
+    assert (low[truth == 0] == 0).mean() > 0.85
+
+
+def test_teenagers_are_covered_where_they_are_few():
+    random = np.random.default_rng(0)
+    truth = np.append(random.integers(13, 18, 200), random.integers(20, 50, 5000))
+    years, cue = truth * random.lognormal(0, 0.15, 5200), np.zeros((5200, 1))
+    low, high = calibrate(years, cue, truth, truth).distribution(years, cue).interval(0.9).T
+    assert ((low <= truth) & (truth <= high))[:200].mean() > 0.85
+
+
 def test_an_uncertain_gender_blends_the_two_ages():
     woman, man = Affine(np.zeros(1), 30.0), Affine(np.zeros(1), 40.0)
     years = Heads(woman, woman, (woman, man)).years(np.zeros((101, 1)), np.linspace(0, 1, 101))

@@ -15,13 +15,17 @@ _ENOUGH_EXACT = 200  # with this many exact ages, bands are left out
 _SHAPE_POINTS = 201
 _PRIOR_FACES = 20  # the weight of a logistic shape beside the measured one
 _LEAST_SHARE = 1e-6
+_ADULT = 18
+_TEENAGE_SHARE, _MOST_TEENAGE_WEIGHT = 0.12, 4
 
 
 def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats) -> Calibration:
     """`years` are estimates for faces that the model did not see; `low` to `high` holds each true age."""
     if (exact := low == high).sum() >= _ENOUGH_EXACT:
         years, cues, low, high, exact = (column[exact] for column in (years, cues, low, high, exact))
-    by_age, by_cue = _log_scales(years, cues, low - 0.5 - years, high + 0.5 - years, low <= 0)
+    low, high = _with_newborns(low, high)
+    weights = np.where(years >= _ADULT, _for_teenagers(low, high), 1)
+    by_age, by_cue = _log_scales(years, cues, low - 0.5 - years, high + 0.5 - years, low <= 0, weights)
     shares = expit(np.linspace(logit(_LEAST_SHARE), -logit(_LEAST_SHARE), _SHAPE_POINTS))
     logistic = Calibration(_KNOTS, by_age, by_cue, logit(shares), shares)
 
@@ -33,7 +37,21 @@ def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats) -> Calibra
     return replace(logistic, errors=grid, shares=(measured + _PRIOR_FACES * expit(grid)) / (exact.sum() + _PRIOR_FACES))
 
 
-def _log_scales(years: Floats, cues: Floats, lower: Floats, upper: Floats, unbounded: Floats) -> tuple[Floats, Floats]:
+def _with_newborns(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """Labels that begin at 1, as UTKFace's do, hold the first year of life too. Every second one then counts as 0."""
+    newborn = (low.min() == 1) & (high == 1) & ((high == 1).cumsum() % 2 == 0)
+    return low - newborn, high - newborn
+
+
+def _for_teenagers(low: Floats, high: Floats) -> Floats:
+    """Weights. Where teenagers are few, a young adult's interval would leave them out, and there it matters most."""
+    teenager = (low >= 13) & (high < _ADULT)
+    return np.where(teenager, np.clip(_TEENAGE_SHARE * len(low) / max(teenager.sum(), 1), 1, _MOST_TEENAGE_WEIGHT), 1)
+
+
+def _log_scales(
+    years: Floats, cues: Floats, lower: Floats, upper: Floats, unbounded: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
     """Maximum likelihood for a logistic with its own scale on each side, from errors known only to a range."""
     hats = np.column_stack([np.interp(years, _KNOTS, unit) for unit in np.eye(len(_KNOTS))])
     cue_mean = cues.mean(axis=0)
@@ -49,9 +67,9 @@ def _log_scales(years: Floats, cues: Floats, lower: Floats, upper: Floats, unbou
         scaled = ends / np.exp(np.take_along_axis(design @ (usual + change), side, axis=1))
         under = expit(scaled)
         chance = under[:, 1] - under[:, 0] + 1e-5  # the floor keeps wrong labels from ruling the fit
-        by_end = under * (1 - under) * scaled * (-1, 1) / chance[:, None]
+        by_end = under * (1 - under) * scaled * (-1, 1) * (weights / chance)[:, None]
         by_side = np.column_stack([(by_end * (side == each)).sum(axis=1) for each in (0, 1)])
-        value = -np.log(chance).sum() + np.sum(change * (penalty @ change)) / 2
+        value = -weights @ np.log(chance) + np.sum(change * (penalty @ change)) / 2
         return value, (design.T @ by_side + penalty @ change).ravel()
 
     start = np.zeros(2 * len(usual))

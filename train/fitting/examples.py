@@ -1,7 +1,7 @@
 """Described faces with their labels, as arrays."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ class Examples:
     low: Floats  # the age, or the ends of its band
     high: Floats
     ages: Floats  # to fit on: inside a band, a guess
+    own: Floats  # the age that the descriptor itself reads; only a network does, else NaN
     gender: Floats  # as labelled: 0 female, 1 male, NaN unknown
     male: Floats  # to fit on: where unknown, a guess
     source: Integers
@@ -39,6 +40,10 @@ class Examples:
 
     def sample(self, most: int) -> "Examples":
         return self[np.sort(np.random.default_rng(0).permutation(len(self))[:most])]
+
+    def toward_own(self, share: float) -> "Examples":
+        """Labels err by years, and a network that learnt from them has averaged much of that away."""
+        return replace(self, ages=self.ages + share * (self.own - self.ages)) if share else self
 
     def errors(self, years: Floats) -> Floats:
         """Years from the true age, or from its band."""

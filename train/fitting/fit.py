@@ -107,13 +107,22 @@ def described_examples(rows: pd.DataFrame, descriptor: Descriptor, cache: Path |
     features, quality = np.vstack([part.features for part in parts]), np.vstack([part.quality for part in parts])
     both = pd.concat([clean, worn])
     low, high, gender, male, fold = (both[name].to_numpy() for name in ("low", "high", "gender", "male", "fold"))
-    examples = Examples(
-        features, quality, low, high, (low + high) / 2, gender, male, both["source"].factorize()[0], fold
-    )
+    own, source = own_years(descriptor, features), both["source"].factorize()[0]
+    examples = Examples(features, quality, low, high, (low + high) / 2, own, gender, male, source, fold)
     return replace(examples, ages=_ages_inside_bands(examples))
 
 
+def own_years(descriptor: Descriptor, features: Floats) -> Floats:
+    """The median of a network's own output; NaN from any other descriptor."""
+    if not isinstance(descriptor, NetworkDescriptor):
+        return np.full(len(features), np.nan)
+    under = descriptor.own_distribution(features).cumsum(axis=1)
+    return np.array([np.interp(0.5, each, np.arange(len(each)) + 0.5) for each in under])
+
+
 def _ages_inside_bands(examples: Examples) -> Floats:
+    if not np.isnan(examples.own).any():
+        return examples.own.clip(examples.low, examples.high)
     exact = examples.low == examples.high
     teaching = examples[exact & (examples.fold == examples.fold.min())].sample(10_000)
     if exact.all() or len(teaching) < _ENOUGH_TO_GUESS:

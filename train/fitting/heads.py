@@ -22,6 +22,7 @@ _SEARCH_ROWS = 8000
 _FAINTEST = 3e-4  # of the leading variance; OLPP would take fainter directions for smooth ones
 _FEW_ROWS = 4000
 _GENDER_GRID = {"C_gender": (1.0, 0.2, 5.0), "coupling": (1e3, 1.0)}
+_NETWORK_GRID = {"own_share": (0.0, 0.5, 0.9)}
 _UNUSED = Affine(np.zeros(0), 0.0)
 
 
@@ -49,7 +50,7 @@ def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, g
     unit = Affine(np.eye(reduced.features.shape[1]), np.zeros(reduced.features.shape[1]))
     name = method or DEFAULT_METHOD
     chosen: Method | Adaptation = METHODS[name]
-    grid = dict(chosen.grid)
+    grid = {**({} if np.isnan(examples.own).any() else _NETWORK_GRID), **chosen.grid}
     if name in ("larr", "svr", "quadratic") and len(examples) < _FEW_ROWS:
         grid["by_gender"] = (True, False)
     settings, errors = search(partial(_age_errors, chosen, unit, reduced), grid)

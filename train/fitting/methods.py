@@ -42,7 +42,7 @@ def whitened(basis: Affine, features: Floats, power: float) -> Affine:
 
 @dataclass(frozen=True)
 class Method:
-    """`grid` may hold `whiten`, `components` (of OLPP; None skips it) and `by_gender`; the rest go to `fit_ages`."""
+    """The settings `own_share`, `whiten` and `components` (of OLPP) are used here; the rest go to `fit_ages`."""
 
     fit_ages: Callable[..., AgeModels]
     grid: Grid
@@ -50,6 +50,7 @@ class Method:
     def fit(self, basis: Affine, examples: Examples, settings: Settings) -> tuple[Affine, AgeModels]:
         """The map from a descriptor to the manifold, and the age models on it."""
         settings = dict(settings)
+        examples = examples.toward_own(settings.pop("own_share", 0))
         manifold = whitened(basis, examples.features, settings.pop("whiten"))
         if components := settings.pop("components", None):
             olpp = OLPP(components).fit(manifold.predict(examples.features), examples.ages)
@@ -80,7 +81,7 @@ def _cumulative(rows: Floats, ages: Floats, male: Floats, aware: bool = False, *
 
 
 _WHITEN = {"whiten": (0.5, 0.0, 1.0)}
-_MANIFOLD = {"whiten": (0.5, 0.0, 1.0), "components": (16, 8, 48, 150)}
+_MANIFOLD = {"whiten": (0.5, 0.0, 1.0), "components": (32, 8, 16, 150)}
 _SVR = {"gamma": (0.2, 0.07, 0.6), "C": (5.0, 1.0, 20.0)}
 _PENALTY = (1.0, 0.1, 10.0)
 _RELATION = _WHITEN | {"alpha": _PENALTY, "relation": (0.1, 0.01, 1.0)}

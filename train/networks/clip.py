@@ -20,7 +20,7 @@ class Clip:
         self._weights = {
             name.removeprefix("visual."): value.to(_PRECISION) for name, value in published.items() if "visual." in name
         }
-        first, grid = published["visual.positional_embedding"].split([1, _TRAINED_GRID**2])
+        first, grid = torch.split(published["visual.positional_embedding"], [1, _TRAINED_GRID**2])
         grid = functional.interpolate(
             grid.T.reshape(1, _WIDTH, _TRAINED_GRID, -1), side // _PATCH, mode="bicubic", antialias=True
         )
@@ -40,7 +40,7 @@ class Clip:
         for index in range(_BLOCKS):
             block = f"transformer.resblocks.{index}"
             heads = self._mixed(self._normed(tokens, f"{block}.ln_1"), f"{block}.attn.in_proj_")
-            query, key, value = heads.unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
+            query, key, value = torch.unflatten(heads, 2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
             if index == _BLOCKS - 1:  # of the last block, only the class token is read
                 patch, tokens, query = tokens[:, 1:].mean(dim=1), tokens[:, :1], query[:, :, :1]
             attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
