@@ -108,6 +108,15 @@ def test_noise_of_any_size_has_no_face(estimator, short, long, wide, seed):
     assert (answer.faces, answer.image.height, answer.image.width) == ([], *shape)
 
 
+@given(st.integers(0, 10**6), st.sampled_from([1, 16, 64, 256]), st.integers(0, 4))
+def test_plain_panels_however_dark_have_no_face(estimator, seed, levels, panels):
+    random = np.random.default_rng(seed)
+    pixels = np.full((*random.integers(60, 1500, 2), 3), random.integers(levels, size=3), np.uint8)
+    for top, left, height, width in random.integers(0, 800, (panels, 4)):
+        pixels[top : top + height, left : left + width] = random.integers(levels, size=3)
+    assert estimator.predict(pixels).faces == []
+
+
 def test_max_faces_and_min_face(estimator):
     largest, _ = estimator.predict(both()).faces
     assert estimator.predict(both(), max_faces=1).faces == [largest]

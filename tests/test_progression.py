@@ -25,10 +25,7 @@ def difference(first, second):
     return np.abs(np.asarray(first, int) - np.asarray(second)).max(axis=2)
 
 
-UNMOVED = pytest.mark.xfail(strict=True, reason="glasses, a hat and deep lines outweigh what progression changes")
-
-
-@pytest.mark.parametrize("person", [astronaut, pytest.param(admiral, marks=UNMOVED)])
+@pytest.mark.parametrize("person", [astronaut, admiral])
 def test_the_estimate_rises_with_the_target(progressor, estimator, person):
     ages = [estimator.predict(progressor.progress(person(), target)).faces[0].age.years for target in (5, 30, 55, 80)]
     assert ages == sorted(ages)

@@ -22,6 +22,7 @@ _CHECK_BATCH = 8
 _MOST_CHECKED = 2000
 _GLANCE = 2
 _SAME_FACE = 0.55  # share of the smaller box that lies inside the other
+_NARROWEST = 2.5  # long side over short; on a flat, dark patch the verifier runs wild and draws a sliver
 _PLAUSIBLE = 0.4
 _CONVINCING = 0.95
 _LIKELY = 0.75  # weaker boxes are believed only in a photo that has a face this sure
@@ -112,7 +113,8 @@ class Detector:
             return []
         checked, boxes, landmarks = self.check(photo, frames)
         logits = self.evidence[0] * proposed + self.evidence[1] * checked + self.evidence[2]
-        confidence, sizes = logistic(logits), boxes[:, 2:].max(axis=1)
+        sizes = boxes[:, 2:].max(axis=1)
+        confidence = logistic(logits) * (sizes < _NARROWEST * boxes[:, 2:].min(axis=1))
         plausible = (confidence >= _PLAUSIBLE) & (sizes >= smallest)
         if plausible.any() and photo.decode_to(ENOUGH_DETAIL / sizes[plausible].min()):
             return self._confirmed(photo, frames[plausible], proposed[plausible], smallest)

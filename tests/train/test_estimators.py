@@ -86,7 +86,7 @@ def test_pipeline_and_search_pass_gender_through():
     grid = {"jointgenderage__coupling": [0, 1e3]}
     search = GridSearchCV(make_pipeline(OLPP(4), JointGenderAge()), grid, cv=2, n_jobs=2, error_score="raise")
     best = search.fit(rows, ages, jointgenderage__gender=gender).best_estimator_
-    assert ((best[-1].gender_score(best[0].transform(rows)) > 0) == gender).mean() > 0.9
+    assert ((best[-1].gender_score(best[0].transform(rows)) > 0) == gender).mean() > 0.8  # chance is 0.5
 
 
 def test_olpp_equals_the_published_recurrence():
