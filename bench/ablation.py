@@ -34,6 +34,7 @@ CHANGES: dict[str, Callable[[Image.Image], bytes | Image.Image]] = {
     "blurred": lambda image: image.filter(ImageFilter.GaussianBlur(image.width / 100)),
     "a third of the size": lambda image: ImageOps.scale(image, 1 / 3),
     "old print": _old_print,
+    "underexposed": lambda image: ImageEnhance.Brightness(image).enhance(0.3),
 }
 
 

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from PIL import Image, ImageFilter, ImageOps
 from sklearn.datasets import load_sample_image
 
 from app.errors import OptionError
+from app.vision.normalize import normalize
 from tests.support import admiral, astronaut, both, box_of, overlap, run, saved
 
 ADMIRAL_BOX = (170, 100, 185, 235)
@@ -115,6 +117,14 @@ def test_plain_panels_however_dark_have_no_face(estimator, seed, levels, panels)
     for top, left, height, width in random.integers(0, 800, (panels, 4)):
         pixels[top : top + height, left : left + width] = random.integers(levels, size=3)
     assert estimator.predict(pixels).faces == []
+
+
+def test_the_descriptor_reads_a_mirrored_crop_alike(estimator):
+    photo = estimator.open(admiral())
+    face = normalize(photo, estimator.bundle.detector.detect(photo)[0].landmarks)
+    np.testing.assert_allclose(
+        *estimator.bundle.descriptor.describe([face, replace(face, crop=face.crop[:, ::-1])]), atol=1e-4
+    )
 
 
 def test_max_faces_and_min_face(estimator):

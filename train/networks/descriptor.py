@@ -28,7 +28,7 @@ from train.networks.loop import Sample, Schedule, train, weighted_draw
 from train.networks.mobilenet import STAGE_CHANNELS, MobileNet
 from train.networks.tutor import AGES, LOOKS, Lessons, lessons
 
-SCHEDULE = Schedule(steps=21_000, batch=128, rate=1.5e-3, turn=0.004)
+SCHEDULE = Schedule(steps=18_000, batch=128, rate=1.5e-3, turn=0.004)
 # What UTKFace's crops lack. Whether that rim is there tells the network which set a face is from, and
 # on `val` it then adds that set's bias to the age; so the network cuts it off, and runs a third faster.
 _TOP, _BOTTOM, _LEFT, _RIGHT = _MARGINS = (12, 4, 8, 8)
@@ -42,6 +42,15 @@ _VALIDATION_FACES = 1000  # of each source, for the training log
 class _WithoutRim(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return pixels[:, _TOP : SIDE - _BOTTOM, _LEFT : SIDE - _RIGHT]
+
+
+class _LitFromTheRight(nn.Module):
+    """Mirrors a face whose left half is the brighter, so that a photo and its mirror image are read alike."""
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        columns = pixels[:, 18:78:2, 20:76, 1].float().sum(dim=1)
+        brighter_left = columns[:, :28].sum(dim=1) > columns[:, 28:].sum(dim=1)
+        return torch.where(brighter_left[:, None, None, None], pixels.flip(2), pixels)
 
 
 class Describer(nn.Module):
@@ -140,5 +149,6 @@ def train_descriptor(
 
 def frozen(model: Describer) -> NetworkDescriptor:
     weights, bias = (parameter.detach().numpy() for parameter in (model.head.weight, model.head.bias))
-    network = Network(to_onnx(nn.Sequential(model.trunk, model.neck), SIDE))
+    without_rim, *layers = model.trunk
+    network = Network(to_onnx(nn.Sequential(without_rim, _LitFromTheRight(), *layers, model.neck), SIDE))
     return NetworkDescriptor(network, weights[:-1].T.copy(), bias[:-1], np.array(_MARGINS))
