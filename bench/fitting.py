@@ -74,11 +74,11 @@ def default(data: Data, cache: Cache = CACHE, compared: int = 10_000) -> None:
     folder = Folder()
     inputs, descriptor = Inputs.read(data), folder.stage("descriptor")
     rows = inputs.faces(folder.stage("detector"), cache)
-    training, held = rows[rows["split"] == "train"], rows[rows["split"] == "val"]
     # The first run fills the cache.
     took = [seconds(lambda: fit_bundle(rows, folder, descriptor, "larr", cache)) for _ in range(2)][-1]
-    show("fit", {"": {"faces": len(training) + len(held), "s": took, "GB": _peak_gb()}})
+    show("fit", {"": {"faces": (rows["split"] != "test").sum(), "s": took, "GB": _peak_gb()}})
 
+    training, held = (rows[(rows["split"] == split) & (rows["low"] == rows["high"])] for split in ("train", "val"))
     chosen = np.random.default_rng(0).permutation(len(training))[:compared]
     features = describe_faces(training, descriptor, cache, WEAR).features[chosen]
     ages, unseen = training["low"].to_numpy()[chosen], describe_faces(held, descriptor, cache).features

@@ -17,7 +17,7 @@ from app.vision.network import Network
 from bench.common import seconds, show
 from bench.photos import Photos
 
-_MATRIX = 1024
+_CHANNELS, _SIDE = 512, 32
 
 
 @cache
@@ -44,16 +44,25 @@ def _work(estimator: Estimator, photo: bytes) -> Counter[Network]:
     return work
 
 
+def _peak() -> float:
+    """Multiply-adds a second, in one wide convolution: ONNX Runtime's kernels outrun numpy's."""
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 17]>
+        peak (float[1, {_CHANNELS}, {_SIDE}, {_SIDE}] pixels) => (float[1, ?, ?, ?] output)
+        {{ output = Conv(pixels, weights) }}""")
+    weights = np.ones((_CHANNELS, _CHANNELS, 3, 3), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
+    network, maps = Network(model.SerializeToString()), np.ones((1, _CHANNELS, _SIDE, _SIDE), np.float32)
+    return weights.size * (_SIDE - 2) ** 2 / min(seconds(lambda: network(maps)) for _ in range(30))
+
+
 def main(data: Path, split: str = "test") -> None:
     use_one_thread()
-    matrix = np.ones((_MATRIX, _MATRIX), np.float32)
-    peak = _MATRIX**3 / min(seconds(lambda: matrix @ matrix) for _ in range(20))
-    estimator, rows = Estimator(), {}
+    peak, estimator, rows = _peak(), Estimator(), {}
     detector = estimator.bundle.detector
     for kind, photos in Photos(data, split).jpegs().items():
         works = [_work(estimator, photo) for photo in photos]
-        # An 8-bit multiply-add takes half the time of a float's, without VNNI.
-        detect = [work[detector.proposer] / 2 + work[detector.verifier] for work in works]
+        # An 8-bit multiply-add takes a quarter of a float's time at best, with VNNI.
+        detect = [work[detector.proposer] / 4 + work[detector.verifier] for work in works]
         describe = [work.total() - work[detector.proposer] - work[detector.verifier] for work in works]
         rows[kind] = {
             stage: 1000 * statistics.median(each) / peak for stage, each in (("detect", detect), ("describe", describe))

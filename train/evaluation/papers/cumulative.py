@@ -19,7 +19,7 @@ PAPER = {"plain": 5.81, "related": 5.67}  # where its gain is largest
 _SHARES = range(10, 100, 10)
 _REPEATS = 10
 _PLAIN = Contender(plain(CumulativeAttributes), {"alpha": (1.0, 0.3, 3.0, 10.0)})
-_RELATED = replace(_PLAIN, grid={"relation": (0.1, 0.03, 0.3), "alpha": (0.3, 0.03, 1.5), "tol": (1e-3,)})
+RELATED = replace(_PLAIN, grid={"relation": (0.1, 0.03, 0.3), "alpha": (0.3, 0.03, 1.5), "tol": (1e-3,)})
 
 
 def _split(faces: Faces, share: int, seed: int) -> dict[str, float]:
@@ -28,7 +28,7 @@ def _split(faces: Faces, share: int, seed: int) -> dict[str, float]:
     features, ages, gender = faces.features(training), faces.ages, faces.rows["gender"].to_numpy()
     settings = {
         each: contender.tuned(features, ages, faces.groups, training)
-        for each, contender in (("plain", _PLAIN), ("related", _RELATED))
+        for each, contender in (("plain", _PLAIN), ("related", RELATED))
     }
     estimates = {name: _PLAIN.run(features, ages, training, test, chosen) for name, chosen in settings.items()}
     if not np.isnan(gender).any() and len(set(gender[training])) == 2:

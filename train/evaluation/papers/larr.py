@@ -14,6 +14,7 @@ from app.arrays import Floats, Integers
 from train.estimators import LARR, OLPP, QuadraticModel
 from train.estimators.larr import narrowed
 from train.evaluation.figures import panels, plot_cumulative_scores
+from train.evaluation.papers.cumulative import RELATED
 from train.evaluation.papers.findings import Findings
 from train.evaluation.papers.protocol import Contender, errors_left_out, plain, protocol_name, tune_blocks
 from train.evaluation.papers.study import Faces, Study
@@ -36,6 +37,7 @@ _CONTENDERS = {
         },
     ),
     "quadratic": Contender(plain(QuadraticModel), {"alpha": (100.0, 10.0, 400.0)}),
+    "cumulative": RELATED,  # a later paper's method, on the same folds
 }
 
 
@@ -53,7 +55,8 @@ def _fold(
     variants: dict[str, Floats] = replace(_CONTENDERS["larr"], estimate=_variants).run(
         features, ages, training, test, settings["larr"]
     )
-    return variants | {"quadratic": _CONTENDERS["quadratic"].run(features, ages, training, test, settings["quadratic"])}
+    others = ("quadratic", "cumulative")
+    return variants | {name: _CONTENDERS[name].run(features, ages, training, test, settings[name]) for name in others}
 
 
 def run(study: Study) -> Findings:
