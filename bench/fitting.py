@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import typer
+from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR
 
@@ -82,6 +83,8 @@ def default(data: Data, cache: Cache = CACHE, compared: int = 10_000) -> None:
     chosen = np.random.default_rng(0).permutation(len(training))[:compared]
     features = describe_faces(training, descriptor, cache, WEAR).features[chosen]
     ages, unseen = training["low"].to_numpy()[chosen], describe_faces(held, descriptor, cache).features
+    pca = PCA(32, random_state=0).fit(features)  # as in `fit`: OLPP would take faint directions for smooth ones
+    features, unseen = pca.transform(features), pca.transform(unseen)
     models: dict[str, Any] = {}
     times = {
         "ours": seconds(

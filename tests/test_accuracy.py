@@ -17,15 +17,17 @@ def measured(research_rows, tmp_path_factory):
 
 def test_floors(measured):
     utkface, fgnet, wider = (measured[name] for name in ("utkface", "fgnet", "wider"))
-    assert utkface["mae"] <= 5.0
-    assert fgnet["mae"] <= 5.5
-    assert utkface["gender_accuracy"] >= 0.925
+    assert utkface["mae"] <= 4.5
+    assert fgnet["mae"] <= 4.5
+    assert utkface["gender_accuracy"] >= 0.94
     assert min(utkface["found"], fgnet["found"]) >= 0.99
     assert 0.88 <= utkface["coverage"] <= 0.93
-    assert utkface["by_age"]["0-2"]["mae"] < 1.5
+    assert utkface["by_age"]["0-2"]["mae"] < 1
     assert utkface["by_age"]["0-2"]["interval_width"] < utkface["by_age"]["60+"]["interval_width"] / 4
-    assert wider["recall"] >= 0.78
-    assert wider["precision"] >= 0.95
+    assert utkface["interval_width"] <= 18
+    assert fgnet["by_age"]["0-2"]["coverage"] >= 0.78
+    assert wider["recall"] >= 0.82
+    assert wider["precision"] >= 0.97
 
 
 def test_the_manifest_tells_the_truth(measured, estimator):

@@ -26,7 +26,7 @@ Out = Annotated[Path, typer.Option(help="The bundle to write. One that is there 
 Base = Annotated[Path | None, typer.Option(help="The bundle whose other stages are kept.", show_default="the default")]
 Cache = Annotated[Path, typer.Option(envvar="AGELENS_CACHE", help="For found faces, descriptors and checkpoints.")]
 Steps = Annotated[int | None, typer.Option(min=1, help="Training steps, in place of the full schedule.")]
-Pretrained = Annotated[bool, typer.Option(help="Start from ImageNet weights, downloaded from Hugging Face.")]
+Pretrained = Annotated[bool, typer.Option(help="Use ImageNet weights and the CLIP tutor, from Hugging Face.")]
 Json = Annotated[bool, typer.Option("--json", help="Print all figures as JSON.")]
 CACHE = Path(".agelens-cache")
 _DETECTOR_PORTRAITS = 5000  # of each source, about
