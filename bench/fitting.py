@@ -70,7 +70,7 @@ def scaling() -> None:
 
 
 @commands.command()
-def default(data: Data, cache: Cache = CACHE, compared: int = 10_000) -> None:
+def default(data: Data, cache: Cache = CACHE, compared: int = 20_000) -> None:
     """`fit` from cached descriptors, then our LARR and scikit-learn's parts on the same rows."""
     folder = Folder()
     inputs, descriptor = Inputs.read(data), folder.stage("descriptor")
