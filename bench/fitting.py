@@ -83,7 +83,7 @@ def default(data: Data, cache: Cache = CACHE, compared: int = 20_000) -> None:
     chosen = np.random.default_rng(0).permutation(len(training))[:compared]
     features = describe_faces(training, descriptor, cache, WEAR).features[chosen]
     ages, unseen = training["low"].to_numpy()[chosen], describe_faces(held, descriptor, cache).features
-    pca = PCA(32, random_state=0).fit(features)  # as in `fit`: OLPP would take faint directions for smooth ones
+    pca = PCA(32, random_state=0).fit(features)  # OLPP would take faint directions for smooth ones
     features, unseen = pca.transform(features), pca.transform(unseen)
     models: dict[str, Any] = {}
     times = {

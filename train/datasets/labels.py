@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from app.arrays import Floats
 
 OLDEST = 120
+ADULT = 18
 _OPEN_BAND_ENDS_AT = 100
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
 _UNIT = r"(?:\s*(?:years?|yrs?|y)(?: old)?)?"
@@ -73,6 +74,11 @@ def parse_split(cell: str) -> str:
     if word(cell) not in _SPLIT_WORDS:
         raise ValueError(f"the split {cell!r} is not train, val, test or blank")
     return _SPLIT_WORDS[word(cell)]
+
+
+def teenage_minors(low: Floats, high: Floats) -> Floats:
+    """Whose label lies within 13 to 17: the faces that it matters most not to take for adults."""
+    return (low >= 13) & (high < ADULT)
 
 
 def _rarity(low: Floats, high: Floats) -> Floats:

@@ -14,10 +14,11 @@ from app.errors import AgelensError
 from app.pipeline import Estimator
 from app.results import Face
 from train.cache import for_each_photo
+from train.datasets.labels import ADULT
 from train.datasets.records import Skipped
 from train.datasets.scenes import Scene
 from train.evaluation.detection import detection_figures
-from train.evaluation.metrics import ADULT, figures, rounded
+from train.evaluation.metrics import figures, rounded
 
 _ANSWER = ["years", "from", "to", "confidence", "adult", "male"]
 

@@ -7,9 +7,8 @@ import pandas as pd
 
 from app.answer import CONFIDENT_WITHIN
 from app.arrays import Floats
-from train.datasets.labels import GENDERS
+from train.datasets.labels import ADULT, GENDERS, teenage_minors
 
-ADULT = 18
 CHALLENGE_AGES = (18, 21, 25)
 AGE_BANDS = {"0-2": 0, "3-12": 3, "13-17": 13, "18-29": 18, "30-44": 30, "45-59": 45, "60+": 60}
 CS_YEARS = np.arange(1, 16)
@@ -93,7 +92,8 @@ def _by(rows: pd.DataFrame, column: str) -> dict[str, Any]:
 
 
 def _challenge(rows: pd.DataFrame) -> dict[str, Any]:
-    teens, adults = rows["years"][(rows["low"] >= 13) & (rows["high"] < ADULT)], rows["years"][rows["low"] >= ADULT]
+    low, high = rows["low"].to_numpy(), rows["high"].to_numpy()
+    teens, adults = rows["years"][teenage_minors(low, high)], rows["years"][low >= ADULT]
     if teens.empty or adults.empty:
         return {}
     return {

@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 
 from app.arrays import Floats
 from app.predictors.calibration import Calibration
+from train.datasets.labels import ADULT, teenage_minors
 
 _KNOTS = np.array([0.0, 2, 5, 10, 15, 20, 27, 35, 45, 60, 75, 95])
 _USUAL_LOG_SCALE = np.log(0.4 + 0.07 * _KNOTS)  # the trend that sparse data falls back on
@@ -15,7 +16,6 @@ _ENOUGH_EXACT = 200  # with this many exact ages, bands are left out
 _SHAPE_POINTS = 201
 _PRIOR_FACES = 20  # the weight of a logistic shape beside the measured one
 _LEAST_SHARE = 1e-6
-_ADULT = 18
 _TEENAGE_SHARE, _MOST_TEENAGE_WEIGHT = 0.12, 4
 
 
@@ -24,7 +24,7 @@ def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats) -> Calibra
     if (exact := low == high).sum() >= _ENOUGH_EXACT:
         years, cues, low, high, exact = (column[exact] for column in (years, cues, low, high, exact))
     low, high = _with_newborns(low, high)
-    weights = np.where(years >= _ADULT, _for_teenagers(low, high), 1)
+    weights = _weights(years, teenage_minors(low, high))
     by_age, by_cue = _log_scales(years, cues, low - 0.5 - years, high + 0.5 - years, low <= 0, weights)
     shares = expit(np.linspace(logit(_LEAST_SHARE), -logit(_LEAST_SHARE), _SHAPE_POINTS))
     logistic = Calibration(_KNOTS, by_age, by_cue, logit(shares), shares)
@@ -43,10 +43,10 @@ def _with_newborns(low: Floats, high: Floats) -> tuple[Floats, Floats]:
     return low - newborn, high - newborn
 
 
-def _for_teenagers(low: Floats, high: Floats) -> Floats:
-    """Weights. Where teenagers are few, a young adult's interval would leave them out, and there it matters most."""
-    teenager = (low >= 13) & (high < _ADULT)
-    return np.where(teenager, np.clip(_TEENAGE_SHARE * len(low) / max(teenager.sum(), 1), 1, _MOST_TEENAGE_WEIGHT), 1)
+def _weights(years: Floats, teenager: Floats) -> Floats:
+    """Where teenagers are few, a young adult's interval would leave them out; so those read as adults count more."""
+    weight = np.clip(_TEENAGE_SHARE * len(years) / max(teenager.sum(), 1), 1, _MOST_TEENAGE_WEIGHT)
+    return np.where(teenager & (years >= ADULT), weight, 1)
 
 
 def _log_scales(
