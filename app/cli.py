@@ -8,6 +8,8 @@ import typer
 from app.bulk.formats import Format
 from app.commands import Model, command_line, run
 from app.errors import OptionError
+from app.files import photos_under
+from app.overwriting import Written, check_outputs, whole_file
 from app.results import Options, ProgressOptions
 
 commands = command_line("The age and apparent gender of each face in a photo.")
@@ -75,10 +77,10 @@ def progress(
 
     if out.suffix.lower() not in _PICTURE_FORMATS:
         raise OptionError("--out must end in .png or .jpg.")
-    if out.exists() and out.samefile(photo):
-        raise OptionError("--out would overwrite the photo itself.")
+    check_outputs([(out, Written.progressed)], photos_under([photo, family] if family else [photo]))
     picture = Progressor(Estimator(model)).progress(photo, age, family=family or (), face=face)
-    out.write_bytes(encoded(picture, _PICTURE_FORMATS[out.suffix.lower()]))
+    with whole_file(out) as file:
+        file.write(encoded(picture, _PICTURE_FORMATS[out.suffix.lower()]))
 
 
 @commands.command()

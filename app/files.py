@@ -10,7 +10,7 @@ PHOTO_SUFFIXES = (
 )  # fmt: skip
 
 
-def photos_under(paths: Iterable[Path], except_in: Path | None = None) -> Iterator[Path]:
+def photos_under(paths: Iterable[Path]) -> Iterator[Path]:
     """Files as given; from folders, in a fixed order, what is named like a photo and not hidden."""
     for path in paths:
         if not path.is_dir():
@@ -19,9 +19,7 @@ def photos_under(paths: Iterable[Path], except_in: Path | None = None) -> Iterat
         # A folder that cannot be listed is passed on, so that it is reported like any bad file.
         unlisted: list[OSError] = []
         for folder, subfolders, names in os.walk(path, onerror=unlisted.append):
-            subfolders[:] = sorted(
-                name for name in subfolders if not name.startswith(".") and Path(folder, name).resolve() != except_in
-            )
+            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
             for name in sorted(names):
                 if name.lower().endswith(PHOTO_SUFFIXES) and not name.startswith("."):
                     yield Path(folder, name)

@@ -11,6 +11,7 @@ import typer
 from app.bundle import Folder
 from app.commands import Model, command_line
 from app.errors import OptionError
+from app.overwriting import Written, check_outputs, whole_file
 from train.datasets.portraits import counts
 from train.errors import DataError
 from train.evaluation.evaluate import evaluate as evaluated
@@ -88,6 +89,7 @@ def evaluate(
 ) -> None:
     """Measure a bundle, from the image files through the served pipeline."""
     inputs = Inputs.read(data)
+    check_outputs([(report, Written.report)] if report else [], inputs.files())
     rows, scenes = inputs.rows_to_evaluate(split), inputs.scenes(split)
     first, *others = runs = [evaluated(each, rows, scenes) for each in ([model, compare] if compare else [model])]
     list_skipped(first.unreadable)
@@ -101,7 +103,8 @@ def evaluate(
     if report:
         from train.evaluation import report as reporting
 
-        report.write_text(reporting.report(runs), encoding="utf-8")
+        with whole_file(report) as file:
+            file.write(reporting.report(runs).encode())
 
 
 @commands.command()
@@ -117,10 +120,13 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Rerun a paper's experiment, and print our figures beside the paper's."""
-    from train.evaluation.papers import EXPERIMENTS
+    from train.evaluation.papers import EXPERIMENTS, FIGURES
     from train.evaluation.papers.study import Study
 
-    findings = EXPERIMENTS[paper](Study(Inputs.read(data), Folder(model), descriptor, cache))
+    inputs = Inputs.read(data)
+    plots = [(figures / f"{name}.png", Written.figure) for name in FIGURES.get(paper, [paper])] if figures else []
+    check_outputs(plots, inputs.files())
+    findings = EXPERIMENTS[paper](Study(inputs, Folder(model), descriptor, cache))
     typer.echo(findings.json() if as_json else findings.text())
     if figures:
         findings.save_figures(figures)

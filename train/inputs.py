@@ -36,6 +36,9 @@ class Inputs:
     def scenes(self, split: str) -> dict[str, Sequence[Scene]]:
         return {table.stem: scenes for table in self.scene_tables if (scenes := read_scenes(table, split))}
 
+    def files(self) -> list[Path]:
+        return [*self.portraits["path"], *self.scene_tables]
+
     def rows(self, split: str) -> pd.DataFrame:
         return self.portraits[self.portraits["split"] == split]
 

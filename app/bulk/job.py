@@ -9,6 +9,8 @@ from typing import NamedTuple
 from app.bulk.formats import Format, Outcome, lines
 from app.cores import use_one_thread
 from app.errors import AgelensError, FileError
+from app.files import PHOTO_SUFFIXES
+from app.overwriting import ANNOTATED_MARK, whole_file
 from app.pipeline import Estimator
 from app.results import Options
 
@@ -38,6 +40,13 @@ class Job:
         estimator = estimator_for(self.model)
         return [self._done(estimator, file) for file in files]
 
+    def copy_of(self, file: str) -> Path:
+        """Where its annotated copy goes. Each of a.jpg, a.png and a.png.jpg gets a name of its own."""
+        assert self.annotate
+        copy = self.annotate / absolute(self.folder / file).relative_to(self.common_folder)
+        plain = copy.suffix.lower() in (".jpg", ".jpeg") and not copy.stem.lower().endswith(PHOTO_SUFFIXES)
+        return copy if plain else copy.with_name(copy.name + ".jpg")
+
     def _done(self, estimator: Estimator, file: str) -> Done:
         outcome: Outcome
         path = self.folder / file
@@ -47,11 +56,10 @@ class Job:
             if self.annotate:
                 from app.bulk.annotate import annotated
 
-                copy = self.annotate / absolute(path).relative_to(self.common_folder)
-                # a.png and a.heic must not both become a.jpg
-                copy = copy if copy.suffix.lower() in (".jpg", ".jpeg") else copy.with_name(copy.name + ".jpg")
+                copy = self.copy_of(file)
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                annotated(photo, outcome).save(copy, quality=90)
+                with whole_file(copy) as stream:
+                    annotated(photo, outcome).save(stream, "JPEG", quality=90, comment=ANNOTATED_MARK)
         except AgelensError as error:
             outcome = error.with_traceback(None)
         except OSError as error:

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from app.bulk.job import Done
 from app.errors import OptionError
+from app.overwriting import Written
 
 
 def _key(file: str) -> bytes:
@@ -39,6 +40,14 @@ class Output:
             self.journal.flush()
 
 
+def _beside(out: Path, ending: str) -> Path:
+    return out.with_name(out.name + ending)
+
+
+def files_written(out: Path) -> list[tuple[Path, Written]]:
+    return [(out, Written.rows), (_beside(out, ".resume"), Written.journal), (_beside(out, ".lock"), Written.lock)]
+
+
 @contextmanager
 def opened(out: Path | None, header: str, command: str) -> Iterator[Output]:
     """`command` says what the rows depend on; only the same command may go on with them."""
@@ -49,7 +58,7 @@ def opened(out: Path | None, header: str, command: str) -> Iterator[Output]:
             yield output
         return
 
-    journal_path = out.with_name(out.name + ".resume")
+    journal_path = _beside(out, ".resume")
     stamp = _key(command) + b"\n"
     with _alone(out):
         entries = journal_path.read_bytes().splitlines(keepends=True) if journal_path.exists() and out.exists() else []
@@ -75,7 +84,7 @@ def opened(out: Path | None, header: str, command: str) -> Iterator[Output]:
 
 @contextmanager
 def _alone(out: Path) -> Iterator[None]:
-    path = out.with_name(out.name + ".lock")
+    path = _beside(out, ".lock")
     try:
         lock = FileLock(path, blocking=False).acquire()
     except Timeout:

@@ -10,10 +10,11 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from app.bulk.formats import Format, header, printable
 from app.bulk.job import Job, absolute, estimator_for
-from app.bulk.output import opened
+from app.bulk.output import files_written, opened
 from app.bulk.runners import on_all_cores, on_ray
 from app.errors import OptionError
 from app.files import PHOTO_SUFFIXES, photos_under
+from app.overwriting import Written, check_outputs
 from app.results import Options
 
 
@@ -35,12 +36,13 @@ def predict_files(
         raise OptionError("--annotate needs a folder of its own: copies there could overwrite the photos.")
     model = model and model.resolve()
     job = Job(model, options, format, Path.cwd(), annotate, Path(os.path.commonpath(folders)))
+    _protect_files(job, paths, out)
     command = repr((estimator_for(model).bundle.id, options, format, annotate, list(map(str, paths))))
 
     with opened(out, header(format, options), command) as output:
 
         def files() -> Iterator[str]:
-            return (file for file in map(str, photos_under(paths, annotate)) if not output.has(file))
+            return (file for file in map(str, _photos(paths, annotate)) if not output.has(file))
 
         count = sum(1 for _ in files())
         console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -60,3 +62,30 @@ def predict_files(
                         console.print(printable(f"{done.file}: {done.error}"))
                 progress.update(bar, advance=len(batch), refresh=True)
         return output.failures
+
+
+def _photos(paths: Sequence[Path], annotate: Path | None) -> Iterator[Path]:
+    """Annotated copies that lie in a walked folder are not read again; other photos beside them are."""
+    for path in paths:
+        nested = annotate if annotate and annotate.is_relative_to(path.resolve()) else None
+        for photo in photos_under([path]):
+            if not (nested and absolute(photo).is_relative_to(nested) and Written.annotated.marks(photo)):
+                yield photo
+
+
+def _protect_files(job: Job, paths: Sequence[Path], out: Path | None) -> None:
+    def outputs() -> Iterator[tuple[Path, Written]]:
+        yield from files_written(out) if out else ()
+        sources: dict[str, str] = {}
+        for photo in _photos(paths, job.annotate) if job.annotate else ():
+            copy, source = job.copy_of(str(photo)), str(absolute(photo))
+            if (other := sources.setdefault(str(copy), source)) != source:
+                raise OptionError(f"{other} and {source} would share the annotated copy {copy}. Rename one.")
+            yield copy, Written.annotated
+
+    check_outputs(outputs(), _photos(paths, job.annotate))
+    if out and out.is_file() and out.stat().st_size:  # a mistyped path must not cost the earlier rows
+        if missing := [path for path in paths if not path.exists()]:
+            raise OptionError(f"{missing[0]} does not exist, so {out} is left as it is.")
+        if not any(_photos(paths, job.annotate)):
+            raise OptionError(f"No photos were found, so {out} is left as it is.")

@@ -9,3 +9,4 @@ EXPERIMENTS = {
     "ranking": ranking.run,
     "progression": progression.run,
 }
+FIGURES = {"larr": ["larr-errors", "larr-manifolds"]}  # the others draw one, named for the paper

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from app.bulk.formats import printable
+from app.overwriting import FIGURE_MARK, whole_file
 from train.evaluation.metrics import rounded
 
 
@@ -37,4 +38,5 @@ class Findings:
     def save_figures(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name, figure in self.figures.items():
-            figure.savefig(folder / f"{name}.png")
+            with whole_file(folder / f"{name}.png") as file:
+                figure.savefig(file, format="png", metadata={"Software": FIGURE_MARK})

@@ -1,0 +1,90 @@
+"""No command replaces an input, or a file that agelens did not write."""
+
+import pytest
+
+from tests.support import astronaut, run, saved
+
+
+@pytest.fixture
+def home(tmp_path, photo):
+    for name in ("P/IMG_1.jpg", "P/best/IMG_1.jpg", "other/IMG_1.jpg", "upload", "family/gran.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(photo)
+    (tmp_path / "labels.csv").write_text("file,age\nP/IMG_1.jpg,78\n")
+    (tmp_path / "larr-errors.png").write_bytes(saved(astronaut(), "PNG"))
+    (tmp_path / "new.csv.lock").write_text("mine")
+    return tmp_path
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def refused(folder, module, command):
+    before = contents(folder)
+    message = run(module, *command.split(), cwd=folder, status=2).stderr
+    assert contents(folder) == before
+    assert len(message.splitlines()) == 1
+    return message
+
+
+@pytest.mark.parametrize(
+    ("module", "command"),
+    [
+        ("app", "predict P --annotate P/best"),
+        ("app", "predict P --annotate other"),
+        ("app", "predict upload --out upload"),
+        ("app", "predict P --out labels.csv"),
+        ("app", "predict P --out new.csv"),
+        ("app", "progress P/IMG_1.jpg --age 30 --family family --out family/gran.jpg"),
+        ("app", "progress P/IMG_1.jpg --age 30 --out other/IMG_1.jpg"),
+        ("train", "evaluate labels.csv --report labels.csv"),
+        ("train", "evaluate labels.csv --report P/IMG_1.jpg"),
+        ("train", "reproduce larr labels.csv --figures ."),
+    ],
+)
+def test_a_user_s_file_is_kept(home, module, command):
+    assert "would be overwritten" in refused(home, module, command)
+
+
+@pytest.mark.parametrize(
+    ("module", "command"),
+    [
+        ("app", "predict P --out r.csv --annotate marked"),
+        ("app", "predict P --out r.jsonl"),
+        ("app", "predict P --out r.txt"),
+        ("app", "progress upload --age 30 --out young.png"),
+        ("app", "progress upload --age 30 --out young.jpg"),
+        ("train", "evaluate labels.csv --report report.html"),
+    ],
+)
+def test_a_rerun_replaces_our_own_output(home, module, command):
+    run(module, *command.split(), cwd=home)
+    first = contents(home)
+    run(module, *command.split(), cwd=home)
+    assert contents(home) == first
+
+
+def test_our_own_output_is_kept_when_it_is_an_input(home):
+    run("app", "predict", "other", "--annotate", "marked", cwd=home)
+    (home / "other" / "link.jpg").symlink_to(home / "marked" / "IMG_1.jpg")
+    assert "is an input" in refused(home, "app", "predict other --annotate marked")
+    run("app", "progress", "upload", "--age", 30, "--out", "family/young.png", cwd=home)
+    assert "is an input" in refused(home, "app", "progress upload --age 9 --family family --out family/young.png")
+
+
+def test_a_mistyped_input_keeps_the_earlier_rows(home):
+    run("app", "predict", "P", "--out", "r.csv", cwd=home)
+    (home / "empty").mkdir()
+    assert "does not exist" in refused(home, "app", "predict Q --out r.csv")
+    assert "No photos" in refused(home, "app", "predict empty --out r.csv")
+
+
+def test_each_photo_gets_a_copy_of_its_own(tmp_path, photo):
+    (tmp_path / "P" / "marked").mkdir(parents=True)
+    for name in ("a.jpg", "a.png", "a.png.jpg", "marked/mine.jpg", "a"):
+        (tmp_path / "P" / name).write_bytes(photo)
+    rows = run("app", "predict", "P", "--annotate", "P/marked", "--format", "jsonl", cwd=tmp_path).stdout
+    assert len(rows.splitlines()) == 4
+    assert {path.name for path in (tmp_path / "P" / "marked").glob("a.*")} == {"a.jpg", "a.png.jpg", "a.png.jpg.jpg"}
+    assert "would share" in refused(tmp_path, "app", "predict P/a P/a.jpg --annotate elsewhere")
