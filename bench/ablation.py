@@ -8,15 +8,15 @@ import pandas as pd
 import typer
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-from app import Estimator
-from app.bundle import Folder
+from agelens import Estimator
+from agelens.bundle.folder import Folder
+from agelens_train.cli import CACHE, Cache, Data
+from agelens_train.estimators.larr import narrowed
+from agelens_train.faces import describe_faces
+from agelens_train.fitting.fit import own_years
+from agelens_train.inputs import Inputs
 from bench.common import show
 from bench.photos import saved
-from train.cli import CACHE, Cache, Data
-from train.estimators.larr import narrowed
-from train.faces import describe_faces
-from train.fitting.fit import own_years
-from train.inputs import Inputs
 
 
 def _old_print(image: Image.Image) -> bytes:

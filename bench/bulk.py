@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from app import Estimator
-from app.cores import available_cores, use_one_thread
+from agelens import Estimator
+from agelens.process import available_cores, use_one_thread
 from bench.common import resident_mb, seconds, show
 from bench.photos import Photos, saved
 
@@ -30,7 +30,9 @@ def main(data: Path, files: int = 10_000, height: int = 640) -> None:
             else:
                 os.link(Path(scratch, "000", f"{number % len(photos):03}.jpg"), path)
         start, sizes = time.perf_counter(), []
-        process = subprocess.Popen([sys.executable, "-m", "app", "predict", scratch, "--out", f"{scratch}/out.jsonl"])
+        process = subprocess.Popen(
+            [sys.executable, "-m", "agelens", "predict", scratch, "--out", f"{scratch}/out.jsonl"]
+        )
         while process.poll() is None:
             sizes.append(sum(resident_mb(process.pid)))
             time.sleep(0.2)

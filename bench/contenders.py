@@ -18,7 +18,7 @@ CountFaces = Callable[[bytes], int]
 
 
 def agelens(weights: Path) -> CountFaces:
-    from app import Estimator
+    from agelens import Estimator
 
     estimator = Estimator()
     return lambda data: len(estimator.predict(data).faces)

@@ -12,12 +12,11 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR
 
-from app.arrays import Floats
-from app.bundle import Folder
-from app.predictors.larr import Larr
-from bench.common import seconds, show
-from train.cli import CACHE, Cache, Data
-from train.estimators import (
+from agelens.arrays import Floats
+from agelens.bundle.folder import Folder
+from agelens.predictors.larr import Larr
+from agelens_train.cli import CACHE, Cache, Data
+from agelens_train.estimators import (
     LARR,
     OLPP,
     CumulativeAttributes,
@@ -26,9 +25,10 @@ from train.estimators import (
     MultiLabelRanking,
     QuadraticModel,
 )
-from train.faces import describe_faces
-from train.fitting.fit import WEAR, fit_bundle
-from train.inputs import Inputs
+from agelens_train.faces import describe_faces
+from agelens_train.fitting.fit import WEAR, fit_bundle
+from agelens_train.inputs import Inputs
+from bench.common import seconds, show
 
 commands = typer.Typer(help=__doc__)
 Fit = Callable[[Floats, Floats, Floats], object]
@@ -64,7 +64,7 @@ def _cost(name: str, count: int) -> str:
 def scaling() -> None:
     """Time and peak memory on made-up rows of 32 features, each fit in a process of its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as pool:
-        multiprocessing.set_forkserver_preload(["train.estimators"])
+        multiprocessing.set_forkserver_preload(["agelens_train.estimators"])
         sizes = (3_000, 30_000, 300_000)
         show("By rows", {name: {f"{n:,}": pool.submit(_cost, name, n).result() for n in sizes} for name in ESTIMATORS})
 

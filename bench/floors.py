@@ -11,9 +11,9 @@ import numpy as np
 import onnx
 import typer
 
-from app import Estimator
-from app.cores import use_one_thread
-from app.vision.network import Network
+from agelens import Estimator
+from agelens.process import use_one_thread
+from agelens.vision.network import Network
 from bench.common import seconds, show
 from bench.photos import Photos
 

@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 import typer
 
-from app.bundle import Folder
+from agelens.bundle.folder import Folder
+from agelens_train.cli import CACHE, Cache, Data
+from agelens_train.datasets.splits import with_folds
+from agelens_train.faces import describe_faces
+from agelens_train.fitting.fit import described_examples, descriptor_named
+from agelens_train.fitting.heads import fit_heads
+from agelens_train.fitting.methods import METHODS
+from agelens_train.inputs import Inputs
 from bench.common import show
-from train.cli import CACHE, Cache, Data
-from train.datasets.splits import with_folds
-from train.faces import describe_faces
-from train.fitting.fit import described_examples, descriptor_named
-from train.fitting.heads import fit_heads
-from train.fitting.methods import METHODS
-from train.inputs import Inputs
 
 
 def main(data: Data, cache: Cache = CACHE, training: int = 1500, descriptors: str = "pixels,bif,aam,network") -> None:

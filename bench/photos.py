@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from train.datasets.portraits import read_portraits
-from train.datasets.scenes import read_scenes
-from train.evaluation.detection import counted
+from agelens_train.datasets.portraits import read_portraits
+from agelens_train.datasets.scenes import read_scenes
+from agelens_train.evaluation.detection import counted
 
 
 def saved(image: Image.Image, format: str = "JPEG", **options: Any) -> bytes:

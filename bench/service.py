@@ -18,8 +18,8 @@ import psutil
 import typer
 from PIL import Image
 
-from app import Estimator
-from app.cores import use_one_thread
+from agelens import Estimator
+from agelens.process import use_one_thread
 from bench.common import CORES, median_ms, on_cores, resident_mb, seconds, show
 from bench.photos import Photos, phone_sized, saved
 from bench.wire import Client, Reply, Server, form, request, serving

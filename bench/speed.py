@@ -14,10 +14,10 @@ import skimage.data
 import typer
 from PIL import Image, ImageOps
 
-from app import Estimator, Progressor
-from app.aging.output import encoded
-from app.cores import use_one_thread
-from app.results import Options
+from agelens import Estimator, Progressor
+from agelens.aging.output import encoded
+from agelens.process import use_one_thread
+from agelens.results import Options
 from bench import contenders
 from bench.common import CORES, median_ms, on_cores, resident_mb, seconds, show
 from bench.photos import Photos, phone_sized, saved

@@ -100,7 +100,7 @@ def serving(cores: list[int], first: bytes) -> Iterator[Server]:
     start = time.perf_counter()
     with on_cores(cores):
         process = subprocess.Popen(
-            [sys.executable, "-m", "app", "serve"],
+            [sys.executable, "-m", "agelens", "serve"],
             env=os.environ | {"AGELENS_PORT": str(port)},
             stdout=subprocess.DEVNULL,
         )

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
-from app import Estimator
+from agelens import Estimator
 from tests.support import SHARED, admiral, saved, serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

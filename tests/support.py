@@ -18,7 +18,7 @@ import skimage.data
 from matplotlib import cbook
 from PIL import Image
 
-from app.vision.geometry import overlaps
+from agelens.vision.geometry import overlaps
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -113,7 +113,7 @@ def serving(folder, start=None, **settings):
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client,
     ):
         process = subprocess.Popen(
-            start or command("app", "serve"),
+            start or command("agelens", "serve"),
             env=os.environ | variables | {"TMPDIR": str(temporary)},
             cwd=folder,
             stdout=output,

@@ -12,7 +12,9 @@ def measured(research_rows, tmp_path_factory):
     folder, names = tmp_path_factory.mktemp("accuracy"), ("utkface", "fgnet", "wider")
     for name in names:
         research_rows(name, "test").to_csv(folder / f"{name}.csv", index=False)
-    return json.loads(run("train", "evaluate", *(f"{name}.csv" for name in names), "--json", cwd=folder).stdout)["sets"]
+    return json.loads(
+        run("agelens_train", "evaluate", *(f"{name}.csv" for name in names), "--json", cwd=folder).stdout
+    )["sets"]
 
 
 def test_floors(measured):

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from app import Estimator
-from app.bundle import DEFAULT, Bundle, Folder
-from app.errors import BundleError
-from app.stored import KINDS
+from agelens import Estimator
+from agelens.bundle.folder import Bundle, Folder
+from agelens.bundle.names import DEFAULT
+from agelens.bundle.stored import KINDS
+from agelens.bundle.writing import Draft
+from agelens.errors import BundleError
 from tests.support import admiral, run
-from train.writing import Draft
 
 FILES = sorted(Folder().manifest.files)
 
@@ -51,7 +52,9 @@ def test_a_damaged_file_is_named(copy, name, damage):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_newer_bundle_stops_start_up(copy, workers):
     (copy / "manifest.json").write_text('{"format": 99}')
-    assert "manifest.json has format 99" in run("app", "serve", "--model", copy, "--workers", workers, status=2).stderr
+    assert (
+        "manifest.json has format 99" in run("agelens", "serve", "--model", copy, "--workers", workers, status=2).stderr
+    )
 
 
 def test_a_rewritten_bundle_is_the_same_and_keeps_other_files(copy, estimator):

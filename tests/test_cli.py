@@ -36,7 +36,7 @@ def many(folder, count):
 
 
 def test_jsonl_has_the_answers_and_reports_bad_files(album, estimator):
-    done = run("app", "predict", album, album / "gone.jpg", "--format", "jsonl", status=1)
+    done = run("agelens", "predict", album, album / "gone.jpg", "--format", "jsonl", status=1)
     rows = {os.path.relpath(row["file"], album): row for row in map(json.loads, done.stdout.splitlines())}
     assert list(rows) == ["a.jpg", "a.png", "broken.jpg", "trip/wall.JPG", "gone.jpg"]
     assert rows["a.png"]["result"] == estimator.predict(album / "a.png").model_dump()
@@ -45,7 +45,7 @@ def test_jsonl_has_the_answers_and_reports_bad_files(album, estimator):
 
 
 def test_csv_has_a_row_for_each_face_and_each_file_without(album, tmp_path, estimator):
-    run("app", "predict", album, "--out", tmp_path / "ages.csv", "--at-least", 21, status=1)
+    run("agelens", "predict", album, "--out", tmp_path / "ages.csv", "--at-least", 21, status=1)
     rows = list(csv.DictReader(io.StringIO((tmp_path / "ages.csv").read_text())))
     assert [(row["face"], bool(row["error"])) for row in rows] == [("0", 0), ("0", 0), ("1", 0), ("", 1), ("", 0)]
     assert float(rows[0]["age"]) == estimator.predict(album / "a.jpg").faces[0].age.years
@@ -58,7 +58,7 @@ def test_odd_names_stay_text(tmp_path, photo):
     for name in names:
         (tmp_path / name).write_bytes(photo)
     table, comma, lines = (
-        run("app", "predict", ".", "--format", each, cwd=tmp_path).stdout for each in ("table", "csv", "jsonl")
+        run("agelens", "predict", ".", "--format", each, cwd=tmp_path).stdout for each in ("table", "csv", "jsonl")
     )
     assert len(table.splitlines()) == 4
     assert '[red]"é\\x1b[2J\\n.jpg' in table
@@ -68,7 +68,7 @@ def test_odd_names_stay_text(tmp_path, photo):
 
 def test_annotated_copies_mirror_the_tree_and_are_not_read_again(album):
     for _ in range(2):
-        run("app", "predict", album, "--annotate", album / "marked", status=1)
+        run("agelens", "predict", album, "--annotate", album / "marked", status=1)
     copies = sorted(str(path.relative_to(album / "marked")) for path in (album / "marked").rglob("*.*"))
     assert copies == ["a.jpg", "a.png.jpg", "trip/wall.JPG"]
     assert (np.abs(np.asarray(Image.open(album / "marked" / "a.jpg"), int) - np.asarray(admiral())) > 100).any()
@@ -76,7 +76,7 @@ def test_annotated_copies_mirror_the_tree_and_are_not_read_again(album):
 
 @pytest.mark.parametrize("option", [("--annotate", "."), ("--annotate", ".."), ("--out", "a.jpg")])
 def test_photos_are_never_overwritten(album, photo, option):
-    run("app", "predict", ".", *option, cwd=album, status=2)
+    run("agelens", "predict", ".", *option, cwd=album, status=2)
     assert (album / "a.jpg").read_bytes() == photo
 
 
@@ -86,7 +86,7 @@ def test_an_interrupted_run_resumes_to_the_same_file(tmp_path, stop):
     arguments = ("predict", folder, "--out", out)
     # A test run in the background inherits a deaf ear to Ctrl-C.
     hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    process = psutil.Popen(command("app", *arguments), stderr=subprocess.DEVNULL, preexec_fn=hearing)
+    process = psutil.Popen(command("agelens", *arguments), stderr=subprocess.DEVNULL, preexec_fn=hearing)
     wait_until(lambda: out.exists() and out.stat().st_size > 4000)
     workers = process.children()
     process.send_signal(stop)
@@ -95,16 +95,16 @@ def test_an_interrupted_run_resumes_to_the_same_file(tmp_path, stop):
     with out.open("a") as file:
         file.write("half a ro")
 
-    assert "unfinished run" in run("app", *arguments, "--coverage", 0.5, status=2).stderr
-    assert "Resuming" in run("app", *arguments, status=1).stderr
-    assert out.read_text() == run("app", "predict", folder, "--format", "csv", status=1).stdout
+    assert "unfinished run" in run("agelens", *arguments, "--coverage", 0.5, status=2).stderr
+    assert "Resuming" in run("agelens", *arguments, status=1).stderr
+    assert out.read_text() == run("agelens", "predict", folder, "--format", "csv", status=1).stdout
 
 
 def test_a_local_ray_cluster_gives_the_same_rows(tmp_path):
     pytest.importorskip("ray", reason="needs the ray extra")
     arguments = ("predict", many(tmp_path / "many", 70).name, "--format", "jsonl")
     local, spread = (
-        run("app", *arguments, *extra, status=1, cwd=tmp_path).stdout for extra in ((), ("--ray", "local"))
+        run("agelens", *arguments, *extra, status=1, cwd=tmp_path).stdout for extra in ((), ("--ray", "local"))
     )
     assert len(local.splitlines()) == 70
     assert spread == local

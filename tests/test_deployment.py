@@ -10,7 +10,7 @@ import subprocess
 import pytest
 import yaml
 
-from app.api.settings import Settings
+from agelens.api.settings import Settings
 from tests.support import ROOT, serving
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", " ")

@@ -31,16 +31,16 @@ def refused(folder, module, command):
 @pytest.mark.parametrize(
     ("module", "command"),
     [
-        ("app", "predict P --annotate P/best"),
-        ("app", "predict P --annotate other"),
-        ("app", "predict upload --out upload"),
-        ("app", "predict P --out labels.csv"),
-        ("app", "predict P --out new.csv"),
-        ("app", "progress P/IMG_1.jpg --age 30 --family family --out family/gran.jpg"),
-        ("app", "progress P/IMG_1.jpg --age 30 --out other/IMG_1.jpg"),
-        ("train", "evaluate labels.csv --report labels.csv"),
-        ("train", "evaluate labels.csv --report P/IMG_1.jpg"),
-        ("train", "reproduce larr labels.csv --figures ."),
+        ("agelens", "predict P --annotate P/best"),
+        ("agelens", "predict P --annotate other"),
+        ("agelens", "predict upload --out upload"),
+        ("agelens", "predict P --out labels.csv"),
+        ("agelens", "predict P --out new.csv"),
+        ("agelens", "progress P/IMG_1.jpg --age 30 --family family --out family/gran.jpg"),
+        ("agelens", "progress P/IMG_1.jpg --age 30 --out other/IMG_1.jpg"),
+        ("agelens_train", "evaluate labels.csv --report labels.csv"),
+        ("agelens_train", "evaluate labels.csv --report P/IMG_1.jpg"),
+        ("agelens_train", "reproduce larr labels.csv --figures ."),
     ],
 )
 def test_a_user_s_file_is_kept(home, module, command):
@@ -50,12 +50,12 @@ def test_a_user_s_file_is_kept(home, module, command):
 @pytest.mark.parametrize(
     ("module", "command"),
     [
-        ("app", "predict P --out r.csv --annotate marked"),
-        ("app", "predict P --out r.jsonl"),
-        ("app", "predict P --out r.txt"),
-        ("app", "progress upload --age 30 --out young.png"),
-        ("app", "progress upload --age 30 --out young.jpg"),
-        ("train", "evaluate labels.csv --report report.html"),
+        ("agelens", "predict P --out r.csv --annotate marked"),
+        ("agelens", "predict P --out r.jsonl"),
+        ("agelens", "predict P --out r.txt"),
+        ("agelens", "progress upload --age 30 --out young.png"),
+        ("agelens", "progress upload --age 30 --out young.jpg"),
+        ("agelens_train", "evaluate labels.csv --report report.html"),
     ],
 )
 def test_a_rerun_replaces_our_own_output(home, module, command):
@@ -66,25 +66,25 @@ def test_a_rerun_replaces_our_own_output(home, module, command):
 
 
 def test_our_own_output_is_kept_when_it_is_an_input(home):
-    run("app", "predict", "other", "--annotate", "marked", cwd=home)
+    run("agelens", "predict", "other", "--annotate", "marked", cwd=home)
     (home / "other" / "link.jpg").symlink_to(home / "marked" / "IMG_1.jpg")
-    assert "is an input" in refused(home, "app", "predict other --annotate marked")
-    run("app", "progress", "upload", "--age", 30, "--out", "family/young.png", cwd=home)
-    assert "is an input" in refused(home, "app", "progress upload --age 9 --family family --out family/young.png")
+    assert "is an input" in refused(home, "agelens", "predict other --annotate marked")
+    run("agelens", "progress", "upload", "--age", 30, "--out", "family/young.png", cwd=home)
+    assert "is an input" in refused(home, "agelens", "progress upload --age 9 --family family --out family/young.png")
 
 
 def test_a_mistyped_input_keeps_the_earlier_rows(home):
-    run("app", "predict", "P", "--out", "r.csv", cwd=home)
+    run("agelens", "predict", "P", "--out", "r.csv", cwd=home)
     (home / "empty").mkdir()
-    assert "does not exist" in refused(home, "app", "predict Q --out r.csv")
-    assert "No photos" in refused(home, "app", "predict empty --out r.csv")
+    assert "does not exist" in refused(home, "agelens", "predict Q --out r.csv")
+    assert "No photos" in refused(home, "agelens", "predict empty --out r.csv")
 
 
 def test_each_photo_gets_a_copy_of_its_own(tmp_path, photo):
     (tmp_path / "P" / "marked").mkdir(parents=True)
     for name in ("a.jpg", "a.png", "a.png.jpg", "marked/mine.jpg", "a"):
         (tmp_path / "P" / name).write_bytes(photo)
-    rows = run("app", "predict", "P", "--annotate", "P/marked", "--format", "jsonl", cwd=tmp_path).stdout
+    rows = run("agelens", "predict", "P", "--annotate", "P/marked", "--format", "jsonl", cwd=tmp_path).stdout
     assert len(rows.splitlines()) == 4
     assert {path.name for path in (tmp_path / "P" / "marked").glob("a.*")} == {"a.jpg", "a.png.jpg", "a.png.jpg.jpg"}
-    assert "would share" in refused(tmp_path, "app", "predict P/a P/a.jpg --annotate elsewhere")
+    assert "would share" in refused(tmp_path, "agelens", "predict P/a P/a.jpg --annotate elsewhere")

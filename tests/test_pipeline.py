@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFilter, ImageOps
 from sklearn.datasets import load_sample_image
 
-from app.errors import OptionError
-from app.vision.normalize import normalize
+from agelens.errors import OptionError
+from agelens.vision.normalize import normalize
 from tests.support import admiral, astronaut, both, box_of, overlap, run, saved
 
 ADMIRAL_BOX = (170, 100, 185, 235)
@@ -155,6 +155,7 @@ def test_a_bad_option_is_named(estimator, option):
 
 
 def test_serving_imports_nothing_of_training():
-    script = "import app.api.application, app.bulk.run, app.cli, sys, json; print(json.dumps(list(sys.modules)))"
+    serving = "agelens.api.application, agelens.bulk.run, agelens.cli.main"
+    script = f"import {serving}, sys, json; print(json.dumps(list(sys.modules)))"
     loaded = json.loads(run("timeit", "-n1", "-r1", script).stdout.splitlines()[0])
-    assert not {"train", "sklearn", "torch", "scipy", "pandas"} & set(loaded)
+    assert not {"agelens_train", "sklearn", "torch", "scipy", "pandas"} & set(loaded)

@@ -6,13 +6,13 @@ import pytest
 import skimage.data
 from PIL import Image, ImageOps
 
-from app import Progressor
-from app.aging.model import Relative
-from app.aging.render import rendered
-from app.errors import FaceTooSmallError, NoFaceError, OptionError, ProfileError
-from app.vision.decode import decode
-from app.vision.geometry import mirrored
-from app.vision.normalize import normalize
+from agelens import Progressor
+from agelens.aging.model import Relative
+from agelens.aging.render import rendered
+from agelens.errors import FaceTooSmallError, NoFaceError, OptionError, ProfileError
+from agelens.vision.decode import decode
+from agelens.vision.geometry import mirrored
+from agelens.vision.normalize import normalize
 from tests.support import admiral, astronaut, both, run, saved
 
 
@@ -94,7 +94,7 @@ def test_the_command_marks_its_output_and_drops_metadata(tmp_path, progressor, n
     (tmp_path / "me.jpg").write_bytes(saved(astronaut().rotate(180), exif=tags, comment="SECRET"))
     (tmp_path / "family").mkdir()
     admiral().save(tmp_path / "family" / "gran_age60.jpg")
-    run("app", "progress", "me.jpg", "--age", 70, "--out", name, "--family", "family", cwd=tmp_path)
+    run("agelens", "progress", "me.jpg", "--age", 70, "--out", name, "--family", "family", cwd=tmp_path)
 
     data = (tmp_path / name).read_bytes()
     picture = Image.open(io.BytesIO(data))

@@ -39,7 +39,7 @@ const [two, bad] = ["two.jpg", "bad.jpg"].map((name) => new File([readFileSync(n
 
 def test_the_committed_document_is_current(server):
     assert server.client.get("/openapi.json").json() == json.loads(SPEC.read_text()), "run `make openapi`"
-    assert run("app", "openapi").stdout == SPEC.read_text()
+    assert run("agelens", "openapi").stdout == SPEC.read_text()
 
 
 def test_names_are_clean_and_files_are_binary():

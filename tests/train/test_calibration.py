@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from app.predictors.heads import Heads
-from app.predictors.linear import Affine
-from train.fitting.calibrate import calibrate
+from agelens.predictors.heads import Heads
+from agelens.predictors.linear import Affine
+from agelens_train.fitting.calibrate import calibrate
 
 
 def world(count, seed):

@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR, LinearSVC
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from app.predictors.larr import Larr
-from app.predictors.linear import Affine
-from train.estimators import (
+from agelens.predictors.larr import Larr
+from agelens.predictors.linear import Affine
+from agelens_train.estimators import (
     LARR,
     OLPP,
     CumulativeAttributes,
@@ -25,9 +25,9 @@ from train.estimators import (
     QuadraticModel,
     hinge,
 )
-from train.estimators.larr import narrowed, pair_svm
-from train.estimators.nystroem import kernel_features
-from train.estimators.ranking import classification_terms, mean_loss, ranking_terms
+from agelens_train.estimators.larr import narrowed, pair_svm
+from agelens_train.estimators.nystroem import kernel_features
+from agelens_train.estimators.ranking import classification_terms, mean_loss, ranking_terms
 
 REGRESSORS = [
     LARR(),

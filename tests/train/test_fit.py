@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from app import Estimator
-from app.bundle import DEFAULT, Folder
+from agelens import Estimator
+from agelens.bundle.folder import Folder
+from agelens.bundle.names import DEFAULT
+from agelens_train.fitting.fit import descriptor_named, fit_bundle
+from agelens_train.fitting.methods import METHODS
+from agelens_train.inputs import Inputs
 from tests.support import admiral, run
-from train.fitting.fit import descriptor_named, fit_bundle
-from train.fitting.methods import METHODS
-from train.inputs import Inputs
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def located(work):
 
 
 def train(work, *arguments, **options):
-    return run("train", *arguments, cwd=work, **options)
+    return run("agelens_train", *arguments, cwd=work, **options)
 
 
 def served_error(draft, rows, folder):
@@ -101,8 +102,8 @@ def test_a_changed_photo_is_not_answered_from_the_cache(tmp_path, photo):
 ON_RAY = """
 import joblib, numpy as np, ray
 from ray.util.joblib import register_ray
-from train.fitting.search import search
-from train.parallel import in_parallel
+from agelens_train.fitting.search import search
+from agelens_train.parallel import in_parallel
 register_ray()
 ray.init(num_cpus=2, include_dashboard=False, log_to_driver=False)
 with joblib.parallel_config(backend="ray"):

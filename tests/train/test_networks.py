@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from app import Estimator, Progressor
-from app.bundle import Folder
-from app.vision.decode import decode
-from app.vision.network import Network
+from agelens import Estimator, Progressor
+from agelens.bundle.folder import Folder
+from agelens.vision.decode import decode
+from agelens.vision.network import Network
 from tests.support import SHARED, admiral, run
 
 torch = pytest.importorskip("torch", reason="needs the networks extra")
@@ -21,7 +21,18 @@ def test_the_detector_trains_and_exports(tmp_path, research_rows):
     )
     research_rows("utkface", "val").head(20).assign(split="train").to_csv(tmp_path / "faces.csv", index=False)
     teacher = SHARED / "peers" / "yunet_n_dynamic.onnx"
-    run("train", "detector", "scenes.csv", "faces.csv", "--out", "new", "--teacher", teacher, *QUICK, cwd=tmp_path)
+    run(
+        "agelens_train",
+        "detector",
+        "scenes.csv",
+        "faces.csv",
+        "--out",
+        "new",
+        "--teacher",
+        teacher,
+        *QUICK,
+        cwd=tmp_path,
+    )
     detector = Folder(tmp_path / "new").stage("detector")
     assert detector.proposer(np.zeros((1, 48, 160, 3), np.uint8)).shape == (1, 4, 6, 20)
     _, boxes, landmarks = detector.check(decode(admiral()), np.array([[[300.0, 0, 100], [0, 300, 50]]]))
@@ -32,10 +43,10 @@ def test_the_detector_trains_and_exports(tmp_path, research_rows):
 def test_descriptor_fit_and_appearance_build_on_each_other(tmp_path, research_rows):
     research_rows("utkface", "val").iloc[::6].assign(split="").to_csv(tmp_path / "faces.csv", index=False)
     research_rows("fgnet", "test").head(40).to_csv(tmp_path / "prints.csv", index=False)
-    run("train", "descriptor", "faces.csv", "--out", "new", "--steps", 60, cwd=tmp_path)
-    run("train", "fit", "faces.csv", "--method", "svr", "--base", "new", "--out", "new", cwd=tmp_path)
+    run("agelens_train", "descriptor", "faces.csv", "--out", "new", "--steps", 60, cwd=tmp_path)
+    run("agelens_train", "fit", "faces.csv", "--method", "svr", "--base", "new", "--out", "new", cwd=tmp_path)
     run(
-        "train",
+        "agelens_train",
         "appearance",
         "faces.csv",
         "prints.csv",
@@ -54,9 +65,9 @@ def test_descriptor_fit_and_appearance_build_on_each_other(tmp_path, research_ro
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
-    from train.networks import loop
-    from train.networks.export import to_onnx
-    from train.networks.proposer import Proposer
+    from agelens_train.networks import loop
+    from agelens_train.networks.export import to_onnx
+    from agelens_train.networks.proposer import Proposer
 
     def sample(random):
         return (random.integers(0, 256, (32, 32, 3), np.uint8),)
@@ -82,7 +93,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
 def test_muon_keeps_directions_and_evens_their_lengths(shape):
-    from train.networks.muon import orthogonalized
+    from agelens_train.networks.muon import orthogonalized
 
     left, lengths, right = np.linalg.svd(np.random.default_rng(0).normal(size=shape), full_matrices=False)
     uneven = torch.from_numpy(left * np.geomspace(1, 0.05, len(lengths)) @ right)
@@ -91,7 +102,7 @@ def test_muon_keeps_directions_and_evens_their_lengths(shape):
 
 
 def test_the_tutor_doubts_wrong_labels_and_places_faces_inside_bands(tmp_path):
-    from train.networks.tutor import lessons
+    from agelens_train.networks.tutor import lessons
 
     random = np.random.default_rng(0)
     ages, male = random.integers(0, 70, 4000), random.integers(0, 2, 4000)

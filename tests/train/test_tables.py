@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from train.datasets.labels import parse_age
-from train.datasets.portraits import read_portraits
-from train.datasets.splits import ALWAYS_TRAINED, with_folds
-from train.errors import DataError
+from agelens_train.datasets.labels import parse_age
+from agelens_train.datasets.portraits import read_portraits
+from agelens_train.datasets.splits import ALWAYS_TRAINED, with_folds
+from agelens_train.errors import DataError
 
 CLEAN = "file,age,gender\nsub/Zoé.jpg,4.5,female\nb.jpg,20-29,male\nc.jpg,70,\n"
 EXPECTED = [("Zoé.jpg", 4.5, 4.5, 0), ("b.jpg", 20, 29, 1), ("c.jpg", 70, 70, -1)]

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from app import AgelensError, Estimator, Limits
-from app.errors import EmptyImageError, NotAnImageError, TooLargeError, UnreadableImageError
-from app.vision.decode import decode
+from agelens import AgelensError, Estimator, Limits
+from agelens.errors import EmptyImageError, NotAnImageError, TooLargeError, UnreadableImageError
+from agelens.vision.decode import decode
 from tests.support import admiral, astronaut, box_of, overlap, saved
 
 FORMATS = ["JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF"]

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.vision.geometry import fitted_frame, mirrored, square_frame, to_frame, to_photo
-from app.vision.normalize import TEMPLATE
-from app.vision.photo import GREY, Photo
+from agelens.vision.geometry import fitted_frame, mirrored, square_frame, to_frame, to_photo
+from agelens.vision.normalize import TEMPLATE
+from agelens.vision.photo import GREY, Photo
 
 frames = st.builds(square_frame, st.tuples(*2 * [st.floats(150, 350)]), st.floats(40, 400), st.floats(-3.2, 3.2))
 

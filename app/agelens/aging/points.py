@@ -1,0 +1,43 @@
+"""Finds the 68 points of FG-NET's scheme on an aligned face."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from agelens.arrays import Floats
+from agelens.vision.geometry import square_frame, to_photo, within
+from agelens.vision.network import Network
+from agelens.vision.normalize import AlignedFace
+
+COUNT = 68
+JAW = list(range(15))
+BROWS = (list(range(15, 21)), list(range(21, 27)))
+EYES = (list(range(27, 31)), list(range(32, 36)))
+PUPILS = [31, 36]
+NOSTRILS = [39, 40, 41, 42, 43, 67]
+LIPS = list(range(48, 60))
+MOUTH_CORNERS = [48, 54]
+INNER_LIPS = ([63, 64, 65], [60, 61, 62])  # upper, lower
+NOSE_TIP = 67
+MIRRORED = [
+    14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0, 21, 22, 23, 24, 25, 26, 15, 16, 17, 18, 19, 20,
+    32, 33, 34, 35, 36, 27, 28, 29, 30, 31, 45, 44, 43, 42, 41, 40, 39, 38, 37, 47, 46,
+    54, 53, 52, 51, 50, 49, 48, 59, 58, 57, 56, 55, 62, 61, 60, 65, 64, 63, 66, 67,
+]  # fmt: skip
+
+FINDER_SIDE = 80
+FINDER_VIEW = square_frame((0.5, 0.56), 1.12)  # inside the aligned crop's frame: wide enough for the chin
+
+
+@dataclass(frozen=True)
+class PointFinder:
+    network: Network
+
+    def find(self, faces: Sequence[AlignedFace]) -> Floats:
+        """(faces, 68, 2), in each photo's own pixels."""
+        frames = np.array([within(face.frame, FINDER_VIEW) for face in faces])
+        crops = np.array([face.photo.crop(frame, FINDER_SIDE) for face, frame in zip(faces, frames, strict=True)])
+        points = to_photo(frames, self.network(crops).reshape(len(faces), -1, 2)[:, :COUNT])
+        # Seen through a mirrored frame, the network names each point for the other side.
+        return np.where(np.linalg.det(frames[..., :2])[:, None, None] < 0, points[:, MIRRORED], points)

@@ -1,0 +1,83 @@
+"""Age progression of an ordinary photo: detect, fit, shift, render."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from agelens.aging.model import AgingModel, Relative
+from agelens.aging.render import rendered
+from agelens.arrays import Floats
+from agelens.errors import AgelensError, FaceTooSmallError, NoAgingModelError, NoFaceError, OptionError, ProfileError
+from agelens.files.photos import photos_under
+from agelens.pipeline import Estimator
+from agelens.results import Options, ProgressOptions
+from agelens.vision.decode import Admit, ImageSource
+from agelens.vision.normalize import normalize
+from agelens.vision.photo import Photo
+
+SMALLEST_FACE = 64  # pixels
+_AGE_IN_NAME = re.compile(r"(?<![a-z])age[ _=-]?(\d{1,3})(?!\d)", re.IGNORECASE)
+
+
+class Progressor:
+    def __init__(self, estimator: Estimator | None = None) -> None:
+        self.estimator = estimator or Estimator()
+        if self.estimator.bundle.aging is None:
+            raise NoAgingModelError("This bundle has no aging model. `agelens-train appearance` adds one.")
+        self.model: AgingModel = self.estimator.bundle.aging
+
+    def progress(
+        self,
+        image: ImageSource,
+        target_age: float,
+        face: int = 0,
+        family: Iterable[ImageSource] | str | os.PathLike[str] = (),
+    ) -> Image.Image:
+        """`family` is photos of relatives, or a folder of them; a file named like gran_age72.jpg gives its age."""
+        options = ProgressOptions.checked({"target_age": target_age, "face": face})
+        if isinstance(family, str | os.PathLike):
+            folder, family = family, list(photos_under([Path(family)]))
+            if not family:
+                raise OptionError(f"{folder} holds no photos.")
+        relatives = []
+        for number, each in enumerate(family, 1):
+            name = Path(each).name if isinstance(each, str | os.PathLike) else ""
+            labelled = _AGE_IN_NAME.search(name)
+            relatives.append(self.relative(each, name or number, float(labelled[1]) if labelled else None))
+        return self.run(self.estimator.open(image), options, relatives)
+
+    def run(self, photo: Photo, options: ProgressOptions, family: Sequence[Relative]) -> Image.Image:
+        # The search decodes as predict's does, so the face's estimated age is the one that predict gives.
+        points, years, male = self.read(photo, options.face)
+        change = self.model.change(years, options.target_age, male, family)
+        return Image.fromarray(rendered(photo, points, self.model.sheet, change))
+
+    def relative(
+        self, image: ImageSource, name: object, years: float | None = None, admit: Admit | None = None
+    ) -> Relative:
+        try:
+            photo = self.estimator.open(image, admit)
+            points, estimate, male = self.read(photo, 0)
+        except AgelensError as error:
+            raise type(error)(f"Family photo {name}: {error}") from None
+        return Relative(self.model.appearance.fit(photo, points), estimate if years is None else years, male)
+
+    def read(self, photo: Photo, index: int) -> tuple[Floats, float, float]:
+        """A face's 68 points, its estimated age and its chance of being male."""
+        detections = self.estimator.bundle.detector.detect(photo)
+        if not detections:
+            raise NoFaceError("No face was found.")
+        if index >= len(detections):
+            raise OptionError(f"face must be under {len(detections)}, the number of faces found.")
+        detection = detections[index]
+        if (size := int(np.max(detection.box[2:]))) < SMALLEST_FACE:
+            raise FaceTooSmallError(f"The face is too small: {size} pixels, and aging needs {SMALLEST_FACE}.")
+        (face,) = self.estimator.estimate(photo, [detection], Options())
+        if "profile" in face.flags:
+            raise ProfileError("The face is in profile; aging needs one that looks toward the camera.")
+        male = face.gender.confidence if face.gender.label == "male" else 1 - face.gender.confidence
+        return self.model.finder.find([normalize(photo, detection.landmarks)])[0], face.age.years, male

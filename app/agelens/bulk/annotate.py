@@ -1,0 +1,22 @@
+"""Draws the answer onto a copy of the photo."""
+
+from PIL import Image, ImageDraw, ImageFont
+
+from agelens.results import Prediction
+from agelens.vision.photo import Photo
+
+_COLOUR = (255, 212, 59)
+
+
+def annotated(photo: Photo, prediction: Prediction) -> Image.Image:
+    picture = Image.fromarray(photo.pixels())
+    draw = ImageDraw.Draw(picture)
+    for face in prediction.faces:
+        box, age = face.box, face.age
+        size = max(11, box.width // 7)
+        draw.rectangle((box.x, box.y, box.x + box.width, box.y + box.height), outline=_COLOUR, width=max(2, size // 8))
+        label = f"{age.years:.0f} ({age.low:.0f}-{age.high:.0f}) {face.gender.label[0].upper()}"
+        font = ImageFont.load_default(size)
+        place = (max(0, min(box.x, picture.width - draw.textlength(label, font))), max(0, box.y - size * 1.3))
+        draw.text(place, label, _COLOUR, font, stroke_width=max(1, size // 8), stroke_fill="black")
+    return picture

@@ -1,0 +1,107 @@
+"""What a prediction takes and gives, the same in Python, on the command line and over HTTP."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from agelens.errors import OptionError, invalid_options
+from agelens.limits import SMALLEST_MIN_FACE
+
+Flag = Literal["small", "blurry", "profile", "cut_off"]
+
+
+class _Choices(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise OptionError(invalid_options(error.errors())) from None
+
+
+class Options(_Choices):
+    max_faces: int | None = Field(default=None, ge=1, description="Report only this many faces, the largest.")
+    min_face: int | None = Field(
+        default=None,
+        ge=SMALLEST_MIN_FACE,
+        le=1_000_000,
+        description="The smallest face to report, in pixels. By default 40, or 2% of the long side if that is more.",
+    )
+    coverage: float = Field(default=0.9, gt=0, le=0.999, description="How often the age interval holds the true age.")
+    at_least: list[Annotated[int, Field(ge=0, le=120)]] = Field(
+        default=[18], max_length=32, description="Ages for which to give the probability of being at least that old."
+    )
+
+
+class ProgressOptions(_Choices):
+    target_age: float = Field(ge=2, le=80, description="The age to show the face at.", examples=[65])
+    face: int = Field(default=0, ge=0, description="Which face, counted from 0 in the order that predict gives.")
+    format: Literal["png", "jpeg"] = Field(default="png", description="Only PNG keeps the other pixels exactly.")
+
+
+class Point(BaseModel):
+    x: float
+    y: float
+
+
+class Box(BaseModel):
+    """Pixels of the photo as a viewer shows it. Always inside the photo."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+class Landmarks(BaseModel):
+    """Right and left are the person's own. A face cut by the edge may have points beyond it."""
+
+    right_eye: Point
+    left_eye: Point
+    nose: Point
+    right_mouth: Point
+    left_mouth: Point
+
+
+class AtLeast(BaseModel):
+    age: int
+    probability: float
+
+
+class Age(BaseModel):
+    years: float = Field(examples=[31.4])
+    low: float = Field(examples=[24.5])
+    high: float = Field(examples=[39.0])
+    coverage: float = Field(description="The probability that `low` to `high` holds the true age.", examples=[0.9])
+    confidence: float = Field(description="The probability that `years` is within 5 of it.", examples=[0.71])
+    at_least: list[AtLeast] = Field(examples=[[{"age": 18, "probability": 0.998}]])
+
+
+class Gender(BaseModel):
+    """Apparent gender."""
+
+    label: Literal["female", "male"]
+    confidence: float = Field(examples=[0.98])
+
+
+class Face(BaseModel):
+    box: Box = Field(examples=[{"x": 910, "y": 1204, "width": 1130, "height": 1480}])
+    detection_confidence: float = Field(examples=[0.99])
+    landmarks: Landmarks
+    age: Age
+    gender: Gender
+    flags: list[Flag] = Field(description="What makes this estimate weak.")
+
+
+class ImageSize(BaseModel):
+    width: int = Field(examples=[3024])
+    height: int = Field(examples=[4032])
+
+
+class Prediction(BaseModel):
+    model: str = Field(description="The bundle's name and a digest of its contents.", examples=["default@3fa1c09e"])
+    image: ImageSize
+    faces: list[Face] = Field(description="Largest first; empty if the photo has none.")

@@ -1,0 +1,221 @@
+"""The `agelens-train` command. Every subcommand that trains writes a bundle that the next can build on."""
+
+import json
+import tempfile
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from agelens.bundle.folder import Folder
+from agelens.bundle.writing import Draft, replaceable_files
+from agelens.cli.running import Model, command_line
+from agelens.errors import OptionError
+from agelens.files.overwriting import Written, check_outputs, whole_file
+from agelens_train.datasets.portraits import counts
+from agelens_train.errors import DataError
+from agelens_train.evaluation.evaluate import evaluate as evaluated
+from agelens_train.evaluation.summary import summary
+from agelens_train.fitting.methods import METHODS
+from agelens_train.inputs import Inputs, list_skipped
+
+commands = command_line("Train, evaluate and study agelens models.")
+
+Data = Annotated[list[Path], typer.Argument(exists=True, help="CSV files, or folders in a data set's own naming.")]
+Out = Annotated[Path, typer.Option(help="The bundle to write. One that is there stays intact until the end.")]
+Base = Annotated[Path | None, typer.Option(help="The bundle whose other stages are kept.", show_default="the default")]
+Cache = Annotated[Path, typer.Option(envvar="AGELENS_CACHE", help="For found faces, descriptors and checkpoints.")]
+Steps = Annotated[int | None, typer.Option(min=1, help="Training steps, in place of the full schedule.")]
+Pretrained = Annotated[bool, typer.Option(help="Use ImageNet weights and the CLIP tutor, from Hugging Face.")]
+Json = Annotated[bool, typer.Option("--json", help="Print all figures as JSON.")]
+CACHE = Path(".agelens-cache")
+_DETECTOR_PORTRAITS = 5000  # of each source, about
+
+
+def _checkpoints(cache: Path, *settings: Any) -> Path:
+    """A folder that only a run with the same data and settings resumes from."""
+    import joblib
+
+    folder = cache / "checkpoints" / str(joblib.hash(repr(settings)))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _write(draft: Draft, out: Path) -> None:
+    draft.write(out)
+    typer.echo(f"Wrote {out}", err=True)
+
+
+@commands.command()
+def fit(
+    data: Data,
+    out: Out,
+    descriptor: Literal["network", "pixels", "bif", "aam"] = "network",
+    method: Annotated[
+        str | None, typer.Option(help=", ".join(METHODS), show_default="larr, or the base adapted if that is as good")
+    ] = None,
+    base: Base = None,
+    cache: Cache = CACHE,
+) -> None:
+    """Fit age and gender models to labelled photos. Rows whose split is test are only evaluated."""
+    from agelens_train.fitting.fit import descriptor_named, fit_bundle
+
+    if method and method not in METHODS:
+        raise OptionError(f"--method must be one of {', '.join(METHODS)}.")
+    replaceable_files(out)
+    inputs, folder = Inputs.read(data), Folder(base)
+    describer = descriptor_named(descriptor, folder)
+    draft = fit_bundle(inputs.faces(folder.stage("detector"), cache), folder, describer, method, cache)
+    typer.echo(f"Chose {json.dumps(draft.settings['heads'])}", err=True)
+    if len(inputs.rows("test")) or inputs.scenes("test"):
+        with tempfile.TemporaryDirectory() as scratch:
+            draft.write(Path(scratch, "new"))
+            draft.metrics = evaluated(Path(scratch, "new"), inputs.rows("test"), inputs.scenes("test")).figures
+    typer.echo(summary(draft.metrics))
+    _write(draft, out)
+
+
+@commands.command()
+def evaluate(
+    data: Data,
+    model: Model = None,
+    compare: Annotated[Path | None, typer.Option(help="A second bundle, to show beside the first.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Write an HTML page, which shows the worst misses' faces.")
+    ] = None,
+    split: Annotated[Literal["test", "val", "train", "all"], typer.Option(help="Where the data has splits.")] = "test",
+    as_json: Json = False,
+) -> None:
+    """Measure a bundle, from the image files through the served pipeline."""
+    inputs = Inputs.read(data)
+    check_outputs([(report, Written.report)] if report else [], inputs.files())
+    rows, scenes = inputs.rows_to_evaluate(split), inputs.scenes(split)
+    first, *others = runs = [evaluated(each, rows, scenes) for each in ([model, compare] if compare else [model])]
+    list_skipped(first.unreadable)
+    if not first.figures:
+        raise DataError("None of the photos could be read.")
+    if as_json:
+        compared = {"compared": {"model": others[0].model, "sets": others[0].figures}} if others else {}
+        typer.echo(json.dumps({"model": first.model, "sets": first.figures} | compared, indent=1))
+    else:
+        typer.echo("\n\n".join(f"{each.model}\n{summary(each.figures)}" for each in runs))
+    if report:
+        from agelens_train.evaluation import report as reporting
+
+        with whole_file(report) as file:
+            file.write(reporting.report(runs).encode())
+
+
+@commands.command()
+def reproduce(
+    paper: Literal["larr", "joint", "cumulative", "ranking", "progression"],
+    data: Data,
+    descriptor: Annotated[
+        Literal["aam", "bif", "pixels", "network"] | None, typer.Option(show_default="the paper's")
+    ] = None,
+    figures: Annotated[Path | None, typer.Option(help="A folder for the experiment's plots.")] = None,
+    model: Model = None,
+    cache: Cache = CACHE,
+    as_json: Json = False,
+) -> None:
+    """Rerun a paper's experiment, and print our figures beside the paper's."""
+    from agelens_train.evaluation.papers import EXPERIMENTS, FIGURES
+    from agelens_train.evaluation.papers.study import Study
+
+    inputs = Inputs.read(data)
+    plots = [(figures / f"{name}.png", Written.figure) for name in FIGURES.get(paper, [paper])] if figures else []
+    check_outputs(plots, inputs.files())
+    findings = EXPERIMENTS[paper](Study(inputs, Folder(model), descriptor, cache))
+    typer.echo(findings.json() if as_json else findings.text())
+    if figures:
+        findings.save_figures(figures)
+
+
+@commands.command()
+def detector(
+    data: Data,
+    out: Out,
+    teacher: Annotated[Path, typer.Option(exists=True, help="A YuNet .onnx file, to label landmarks and portraits.")],
+    steps: Steps = None,
+    pretrained: Pretrained = True,
+    cache: Cache = CACHE,
+) -> None:
+    """Train the face detector on a CSV of scenes with boxes, and any portraits. Needs torch."""
+    from agelens_train.networks.detector import PROPOSER, VERIFIER, train_detector
+    from agelens_train.networks.teacher import Teacher
+
+    replaceable_files(out)
+    inputs = Inputs.read(data)
+    scenes, held_out = (
+        [scene for each in inputs.scenes(split).values() for scene in each] for split in ("train", "val")
+    )
+    if not scenes:
+        raise DataError("The detector needs a CSV headed file,x,y,width,height,invalid,split with train rows.")
+    by_source = inputs.portraits[inputs.portraits["split"].isin(("train", ""))].groupby("source", sort=False)["path"]
+    chosen = {str(name): list(paths)[:: max(1, len(paths) // _DETECTOR_PORTRAITS)] for name, paths in by_source}
+    portraits = [path for paths in chosen.values() for path in paths]
+    schedules = [replace(each, steps=steps or each.steps) for each in (PROPOSER, VERIFIER)]
+    folder = _checkpoints(cache, [scene.path for scene in scenes], portraits, schedules, pretrained)
+    trained = train_detector(scenes, held_out, portraits, Teacher(teacher), folder, *schedules, pretrained=pretrained)
+    draft = Draft()
+    used = {name: len(each) for name, each in (inputs.scenes("train") | chosen).items()}
+    draft.add("detector", trained, dict(zip(("proposer", "verifier"), map(asdict, schedules), strict=True)), used)
+    _write(draft, out)
+
+
+@commands.command()
+def descriptor(
+    data: Data, out: Out, base: Base = None, steps: Steps = None, pretrained: Pretrained = True, cache: Cache = CACHE
+) -> None:
+    """Train the descriptor network on faces aligned by the base's detector. Needs torch; `fit` comes next."""
+    from agelens_train.datasets.splits import with_folds
+    from agelens_train.networks.descriptor import SCHEDULE, train_descriptor
+
+    replaceable_files(out)
+    draft = Draft().inherit(Folder(base), ("detector", "aging"))
+    rows = with_folds(Inputs.read(data).faces(draft.stages["detector"], cache))
+    learning, held_out = rows[rows["fold"] != 0], rows[rows["fold"] == 0]
+    schedule = replace(SCHEDULE, steps=steps or SCHEDULE.steps)
+    folder = _checkpoints(cache, learning[["path", "low", "high", "gender"]].to_numpy().tolist(), schedule, pretrained)
+    trained = train_descriptor(learning, held_out, folder, schedule, pretrained)
+    draft.add("descriptor", trained, asdict(schedule), counts(learning))
+    _write(draft, out)
+
+
+@commands.command()
+def appearance(
+    data: Data,
+    out: Out,
+    base: Base = None,
+    train_points: Annotated[
+        bool, typer.Option(help="Train a new point finder, in place of the base's. Needs torch and FG-NET's points.")
+    ] = False,
+    steps: Steps = None,
+    pretrained: Pretrained = True,
+    cache: Cache = CACHE,
+) -> None:
+    """Build the appearance model and the aging tables, and add them to the base."""
+    from agelens_train.aging.build import build_aging_model
+    from agelens_train.datasets.points import fgnet_points
+
+    replaceable_files(out)
+    inputs, folder = Inputs.read(data), Folder(base)
+    draft = Draft(metrics=folder.manifest.metrics).inherit(folder, folder.manifest.stages)
+    rows = inputs.faces(folder.stage("detector"), cache)
+    learning = rows["split"].isin(("train", ""))
+    if train_points or "aging" not in draft.stages:
+        from agelens_train.networks.points import SCHEDULE, train_point_finder
+
+        # FG-NET's rows are a test of the age models only; it is the one set with all 68 points.
+        marked = rows[learning | rows["path"].map(lambda path: fgnet_points(path) is not None)]
+        schedule = replace(SCHEDULE, steps=steps or SCHEDULE.steps)
+        finder = train_point_finder(
+            marked, _checkpoints(cache, list(marked["path"]), schedule, pretrained), schedule, pretrained
+        )
+        settings = {"point_finder": asdict(schedule)}
+    else:
+        finder, settings = draft.stages["aging"].finder, draft.settings["aging"]
+    model, used = build_aging_model(rows[learning], finder)
+    draft.add("aging", model, settings, counts(used))
+    _write(draft, out)

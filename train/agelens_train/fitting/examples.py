@@ -1,0 +1,51 @@
+"""Described faces with their labels, as arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from agelens.arrays import Floats, Integers
+from agelens_train.datasets.splits import ALWAYS_TRAINED
+
+
+@dataclass(frozen=True)
+class Examples:
+    features: Floats
+    quality: Floats
+    low: Floats  # the age, or the ends of its band
+    high: Floats
+    ages: Floats  # to fit on: inside a band, a guess
+    own: Floats  # the age that the descriptor itself reads; only a network does, else NaN
+    gender: Floats  # as labelled: 0 female, 1 male, NaN unknown
+    male: Floats  # to fit on: where unknown, a guess
+    source: Integers
+    fold: Integers
+
+    def __len__(self) -> int:
+        return len(self.ages)
+
+    def __getitem__(self, rows: Any) -> "Examples":
+        return Examples(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def folds(self) -> Iterator[tuple["Examples", "Examples"]]:
+        """Training and held-out rows; the latter, joined, are `held_out()`."""
+        for number in np.unique(self.fold[self.fold != ALWAYS_TRAINED]):
+            yield self[self.fold != number], self[self.fold == number]
+
+    def held_out(self) -> "Examples":
+        held = np.flatnonzero(self.fold != ALWAYS_TRAINED)
+        return self[held[np.argsort(self.fold[held], kind="stable")]]
+
+    def sample(self, most: int) -> "Examples":
+        return self[np.sort(np.random.default_rng(0).permutation(len(self))[:most])]
+
+    def toward_own(self, share: float) -> "Examples":
+        """Labels err by years, and a network that learnt from them has averaged much of that away."""
+        return replace(self, ages=self.ages + share * (self.own - self.ages)) if share else self
+
+    def errors(self, years: Floats) -> Floats:
+        """Years from the true age, or from its band."""
+        errors: Floats = np.abs(years - years.clip(self.low, self.high))
+        return errors

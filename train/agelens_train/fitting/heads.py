@@ -1,0 +1,137 @@
+"""Tunes and fits the manifold, the gender model and the age models, and predicts the held-out rows."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+
+from agelens.arrays import Floats
+from agelens.predictors.heads import Heads, logistic
+from agelens.predictors.linear import Affine, Predictor
+from agelens_train.datasets.splits import ALWAYS_TRAINED
+from agelens_train.estimators import JointGenderAge
+from agelens_train.fitting.examples import Examples
+from agelens_train.fitting.methods import DEFAULT_METHOD, METHODS, Adaptation, Method, whitened
+from agelens_train.fitting.search import Settings, clearly_lower, search
+from agelens_train.parallel import in_parallel
+
+_BASIS_WIDTH = 200
+_SEARCH_ROWS = 8000
+_FAINTEST = 3e-4  # of the leading variance; OLPP would take fainter directions for smooth ones
+_FEW_ROWS = 4000
+_GENDER_GRID = {"C_gender": (1.0, 0.2, 5.0), "coupling": (1e3, 1.0)}
+_NETWORK_GRID = {"own_share": (0.0, 0.5, 0.9)}
+_UNUSED = Affine(np.zeros(0), 0.0)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    heads: Heads
+    settings: Settings
+    held_out_years: Floats
+
+
+def principal_basis(features: Floats, faintest: float = 1e-7) -> Affine:
+    pca = PCA(min(_BASIS_WIDTH, features.shape[1], len(features) - 1), random_state=0).fit(features)
+    axes = pca.components_[pca.explained_variance_ > faintest * pca.explained_variance_[0]].T
+    return Affine(axes, -pca.mean_ @ axes)
+
+
+def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, gender: Predictor | None) -> Fitted:
+    """With no `method`, `adaptable` is adapted unless the default method does clearly better.
+
+    `gender` is a model to keep, for data with too few gender labels; `examples.male` then holds its guesses.
+    """
+    basis = principal_basis(examples.sample(_SEARCH_ROWS).features, _FAINTEST)
+    # The search runs in the basis, which spares each trial the descriptor's full width.
+    reduced = replace(examples, features=basis.predict(examples.features))
+    unit = Affine(np.eye(reduced.features.shape[1]), np.zeros(reduced.features.shape[1]))
+    name = method or DEFAULT_METHOD
+    chosen: Method | Adaptation = METHODS[name]
+    grid = {**({} if np.isnan(examples.own).any() else _NETWORK_GRID), **chosen.grid}
+    if name in ("larr", "svr", "quadratic") and len(examples) < _FEW_ROWS:
+        grid["by_gender"] = (True, False)
+    settings, errors = search(partial(_age_errors, chosen, unit, reduced), grid)
+    if adaptable and not method:
+        adaptation = Adaptation(adaptable)
+        correction, adapted_errors = search(partial(_age_errors, adaptation, basis, examples), adaptation.grid)
+        if not clearly_lower(errors, adapted_errors):
+            name, chosen, settings, gender = "adapted", adaptation, correction, adaptable.gender
+
+    gender_settings: Settings = {}
+    if gender is None:
+        gender_settings, _ = search(partial(_gender_errors, unit, reduced), _GENDER_GRID)
+    fit = partial(_fit_once, chosen, basis, settings, gender, gender_settings)
+    folds = list(examples.folds())
+    by_fold = in_parallel(fit, [(training,) for training, _ in folds], "Fitting")
+    heads = by_fold[0] if (examples.fold == ALWAYS_TRAINED).any() else fit(examples)
+
+    male = examples.held_out().male
+    if gender is None:
+        scores = np.concatenate(
+            [each.gender.predict(held.features) for each, (_, held) in zip(by_fold, folds, strict=True)]
+        )
+        platt = _platt(scores, examples.held_out().gender)
+        assert isinstance(heads.gender, Affine)
+        heads = replace(heads, gender=Affine(heads.gender.weights * platt[0], heads.gender.bias * platt[0] + platt[1]))
+        male = logistic(scores * platt[0] + platt[1])
+    by_fold_male = np.split(male, np.cumsum([len(held) for _, held in folds])[:-1])
+    years = [
+        each.years(each.manifold.predict(held.features), chance)
+        for each, (_, held), chance in zip(by_fold, folds, by_fold_male, strict=True)
+    ]
+    return Fitted(heads, {"method": name} | settings | gender_settings, np.concatenate(years))
+
+
+def _fit_once(
+    method: Method | Adaptation,
+    basis: Affine,
+    settings: Settings,
+    gender: Predictor | None,
+    gender_settings: Settings,
+    examples: Examples,
+) -> Heads:
+    manifold, ages = method.fit(basis, examples, settings)
+    # The manifold is made for age and drops some of the gender signal, so the descriptor is read too.
+    return Heads(manifold, gender or _fit_gender([manifold, basis], examples, gender_settings), ages)
+
+
+def _fit_gender(views: list[Affine], examples: Examples, settings: Settings) -> Affine:
+    views = [whitened(view, examples.features, 0.5) for view in views]
+    both = Affine(np.hstack([view.weights for view in views]), np.hstack([view.bias for view in views]))
+    known = examples[~np.isnan(examples.gender)]
+    score = JointGenderAge(**settings).fit(both.predict(known.features), known.ages, known.gender).gender_predictor_
+    assert isinstance(score, Affine)
+    return both.then(score)
+
+
+def _age_errors(method: Method | Adaptation, basis: Affine, examples: Examples, settings: Settings) -> Floats:
+    """Weighted so that each source counts alike."""
+    errors = []
+    for training, held in examples.folds():
+        manifold, ages = method.fit(basis, training.sample(_SEARCH_ROWS), settings)
+        errors.append(held.errors(Heads(manifold, _UNUSED, ages).years(manifold.predict(held.features), held.male)))
+    source = examples.held_out().source
+    weighted: Floats = np.concatenate(errors) / np.bincount(source)[source]
+    return weighted
+
+
+def _gender_errors(basis: Affine, examples: Examples, settings: Settings) -> Floats:
+    wrong = []
+    for training, held in examples.folds():
+        known = training[~np.isnan(training.gender)].sample(_SEARCH_ROWS)
+        wrong.append((_fit_gender([basis], known, settings).predict(held.features) > 0) == (1 - held.gender))
+    return np.concatenate(wrong).astype(float)
+
+
+def _platt(scores: Floats, gender: Floats) -> tuple[float, float]:
+    """Slope and offset to log odds. Four made-up faces keep it finite when none is wrong."""
+    known = ~np.isnan(gender)
+    fit = LogisticRegression(C=100).fit(
+        np.append(scores[known], [-1, -1, 1, 1])[:, None],
+        np.append(gender[known], [0, 1, 0, 1]),
+        np.append(np.ones(known.sum()), [0.8, 0.2, 0.2, 0.8]),
+    )
+    return float(fit.coef_[0, 0]), float(fit.intercept_[0])

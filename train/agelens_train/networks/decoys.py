@@ -1,0 +1,63 @@
+"""Places that the proposer takes for a face but are none, for the verifier to learn from."""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from agelens.arrays import Floats
+from agelens.vision.detect import CHECK_CONTEXT, Detector
+from agelens.vision.geometry import boxes_around, overlaps, square_frame, to_photo
+from agelens.vision.photo import Photo
+from agelens_train.augment import relit
+from agelens_train.networks.proposer import Shot
+
+Decoy = tuple[Photo, Floats]
+_TEXTURE_SIDE = 320
+_SCENES_A_TEXTURE = 3
+_HARDEST_SHARE, _HARDEST_REPEATS = 0.15, 4
+
+
+def decoys(detector: Detector, shots: Sequence[Shot]) -> list[Decoy]:
+    """From upright and turned photos, and from made-up textures."""
+    found = []
+    for index, (photo, labels) in enumerate(shots):
+        for min_face, turns in ((20 if index % 4 == 1 else 40, 0), (60, 1 + index % 3)):
+            frames, _ = detector.candidates(photo, detector.shrink(photo, min_face), turns)
+            sizes = np.abs(frames[:, :, :2]).sum(axis=2) / CHECK_CONTEXT
+            boxes = boxes_around(to_photo(frames, np.array([[0.5, 0.5]]))[:, 0], sizes)
+            found += [(photo, frame) for frame in frames[overlaps(boxes, labels.boxes).max(axis=1) < 0.15]]
+    for seed in range(len(shots) // _SCENES_A_TEXTURE):
+        photo = texture(np.random.default_rng(seed))
+        found += [(photo, frame) for frame in detector.candidates(photo, detector.shrink(photo, 24))[0][:12]]
+        # A nearly flat patch too: the proposer marks few, so the verifier would never meet one.
+        x, y = np.random.default_rng(seed).uniform(0, _TEXTURE_SIDE, 2)
+        found.append((photo, square_frame((x, y), 8)))
+    return found
+
+
+def hardest_repeated(detector: Detector, wrong: Sequence[Decoy]) -> list[Decoy]:
+    """All of them, with those that fool the verifier most several times over."""
+    logits = np.array([detector.check(photo, frame[None])[0][0] for photo, frame in wrong])
+    hardest = np.argsort(-logits)[: int(_HARDEST_SHARE * len(wrong))]
+    return [*wrong, *(_HARDEST_REPEATS * [wrong[index] for index in hardest])]
+
+
+def texture(random: np.random.Generator) -> Photo:
+    """Soft blotches, spots or relief. Scenes of people hold few of these, and blurred faces are much like them."""
+
+    def blotches(cells: int) -> Floats:
+        noise = random.standard_normal((cells, cells, 3))
+        noise = noise[..., :1] + noise * random.uniform(0, 0.3)
+        return cv2.resize(noise.astype(np.float32), (_TEXTURE_SIDE,) * 2, interpolation=cv2.INTER_CUBIC)
+
+    slope, cells = random.uniform(0.3, 2.2), random.integers(6, 36)
+    field = np.sum([blotches(cells * 2**octave) * 2 ** (-slope * octave) for octave in range(4)], axis=0)
+    if random.random() < 0.5:
+        field = np.maximum(field / field.std() - random.uniform(0.5, 2), 0) + 0.03 * field
+    if random.random() < 0.4:
+        field = field - np.roll(field, random.integers(1, 5), axis=random.integers(2))
+    contrast = random.choice((-1, 1)) * math.exp(random.uniform(1.5, 4)) / field.std()
+    levels = random.uniform(10, 200) + random.normal(0, 10, 3) + contrast * field
+    return Photo.of(relit(levels.clip(0, 255).astype(np.uint8), random))

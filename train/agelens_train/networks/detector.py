@@ -1,0 +1,85 @@
+"""Trains the detector: label, train the proposer, collect its mistakes, train the verifier twice, calibrate."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+from sklearn.linear_model import LogisticRegression
+
+from agelens.vision.decode import decode
+from agelens.vision.detect import CHECK_SIDE, Detector, distinct
+from agelens.vision.network import Network
+from agelens_train.datasets.scenes import Scene
+from agelens_train.evaluation.detection import COUNTED_FROM, verdicts
+from agelens_train.networks.decoys import decoys, hardest_repeated
+from agelens_train.networks.export import quantized, to_onnx
+from agelens_train.networks.loop import Schedule, train
+from agelens_train.networks.proposer import SIDE, Proposer, Shot, proposer_loss, proposer_sample
+from agelens_train.networks.teacher import Labelled, Teacher
+from agelens_train.networks.verifier import verifier_loss, verifier_network, verifier_sample
+
+PROPOSER = Schedule(steps=14_000, batch=64, rate=4e-3, turn=0.008)
+VERIFIER = Schedule(steps=6_000, batch=96, rate=1.5e-3, turn=0.004)
+_WORKING_FACE = 16
+_MIN_PROPOSAL = -0.25
+_MIN_DECOY = -1.4  # lower than when serving, to collect more mistakes
+_THRESHOLD = 0.65
+
+
+def train_detector(
+    scenes: Sequence[Scene],
+    held_out: Sequence[Scene],
+    portraits: Sequence[Path],
+    teacher: Teacher,
+    folder: Path,
+    proposing: Schedule,
+    verifying: Schedule,
+    *,
+    pretrained: bool,
+) -> Detector:
+    console = Console(stderr=True)
+    wide = [_in_memory(teacher.scene(scene)) for scene in track(scenes, "Labelling scenes", console=console)]
+    labelled = map(teacher.portrait, track(portraits, "Labelling portraits", console=console))
+    close = [_in_memory(labels) for labels in labelled if labels]
+
+    model = train(Proposer(), partial(proposer_sample, wide, close), proposer_loss, proposing, folder / "proposer.pt")
+    proposer = Network(to_onnx(model, SIDE, any_size=True))
+    detector = Detector(proposer, proposer, _WORKING_FACE, _MIN_DECOY, np.zeros(3), _THRESHOLD)
+
+    wrong, checker = decoys(detector, wide + close[::8]), verifier_network(pretrained)
+    for name in ("verifier", "verifier-again"):
+        wrong = wrong if name == "verifier" else hardest_repeated(detector, wrong)
+        sampler = partial(verifier_sample, wide, close, wrong)
+        checker = train(checker, sampler, verifier_loss, verifying, folder / f"{name}.pt")
+        detector = replace(detector, verifier=Network(to_onnx(checker, CHECK_SIDE)))
+    quick = quantized(proposer.model, partial(proposer_sample, wide, close))
+    return calibrated(replace(detector, proposer=quick, min_proposal=_MIN_PROPOSAL), held_out)
+
+
+def _in_memory(labels: Labelled) -> Shot:
+    photo = decode(labels.path)
+    for scale in (1, 1 / 32):  # the whole pyramid now, so that the sampling process shares it
+        photo.pixels(scale)
+    return photo, labels
+
+
+def calibrated(detector: Detector, scenes: Sequence[Scene]) -> Detector:
+    """Weigh the two stages' logits into the probability that a box is a face."""
+    # One made-up face and one made-up mistake keep the fit defined on very few scenes.
+    logits, outcomes = [np.array([[1.0, 1.0], [-1.0, -1.0]])], [np.array([1.0, 0.0])]
+    for scene in scenes:
+        photo = decode(scene.path)
+        frames, proposed = detector.candidates(photo, detector.shrink(photo, None))
+        if len(frames):
+            checked, boxes, _ = detector.check(photo, frames)
+            kept = distinct(boxes, checked, boxes[:, 3] >= COUNTED_FROM)
+            logits.append(np.column_stack([proposed, checked])[kept])
+            outcomes.append(verdicts(scene, boxes[kept]))
+    outcome = np.concatenate(outcomes)
+    judged = ~np.isnan(outcome)
+    fit = LogisticRegression().fit(np.concatenate(logits)[judged], outcome[judged])
+    return replace(detector, evidence=np.append(fit.coef_[0], fit.intercept_))

@@ -1,0 +1,90 @@
+"""From a trained network to an ONNX file, exact or with 8-bit weights."""
+
+import io
+import logging
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnxruntime import quantization
+from torch import nn
+
+from agelens.arrays import Pixels
+from agelens.vision.network import Network
+from agelens_train.networks.loop import Sampler
+from agelens_train.networks.mobilenet import GREY_DEVIATION, GREY_MEAN
+
+_CALIBRATION_BATCHES, _BATCH = 32, 8
+
+
+def to_onnx(model: nn.Module, side: int, any_size: bool = False) -> bytes:
+    """Export with a byte input named `pixels`, of any batch length."""
+    axes = {0: "batch"} | ({1: "height", 2: "width"} if any_size else {})
+    example = torch.zeros((2, side, side, 3), dtype=torch.uint8)
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        # The tracing exporter writes no source paths into the file; its successor does.
+        torch.onnx.export(
+            model.eval(),
+            (example,),
+            file,  # type: ignore[arg-type]
+            input_names=["pixels"],
+            dynamic_axes={"pixels": axes},
+            opset_version=17,
+            dynamo=False,
+        )
+    return file.getvalue()
+
+
+class _Examples(quantization.CalibrationDataReader):
+    def __init__(self, sampler: Sampler) -> None:
+        random = np.random.default_rng(0)
+        self._batches = (np.array([sampler(random)[0] for _ in range(_BATCH)]) for _ in range(_CALIBRATION_BATCHES))
+
+    def get_next(self) -> dict[str, Pixels] | None:
+        return next(({"pixels": batch} for batch in self._batches), None)
+
+
+def quantized(model: bytes, sampler: Sampler) -> Network:
+    """The convolutions run in integers, a quarter faster; the last, which gives the output, stays exact.
+
+    Weights keep to 7 bits, so that processors without VNNI, whose sums could saturate, give equal results.
+    """
+    graph = onnx.load_from_string(model)
+    scaling = [next(node for node in graph.graph.node if node.op_type == kind) for kind in ("Cast", "Sub", "Mul")]
+    as_bytes = {"scale": np.array(1 / GREY_DEVIATION, np.float32), "zero_point": np.array(GREY_MEAN, np.uint8)}
+    outputs = {output.name for output in graph.graph.output}
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "quantized.onnx")
+        logging.disable(logging.WARNING)  # advice on pre-processing, which these plain graphs do not need
+        quantization.quantize_static(
+            graph,
+            file,
+            _Examples(sampler),
+            op_types_to_quantize=["Conv", "Relu", "Add", "Resize"],
+            nodes_to_exclude=[node.name for node in graph.graph.node if outputs & set(node.output)],
+            per_channel=True,
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+            extra_options={
+                "CalibMovingAverage": True,
+                "CalibMovingAverageConstant": 0.1,
+                "TensorQuantOverrides": {scaling[-1].output[0]: [as_bytes]},
+            },
+        )
+        logging.disable(logging.NOTSET)
+        return Network(_reading_bytes(onnx.load(file), scaling[0].input[0], scaling[-1].output[0]))
+
+
+def _reading_bytes(model: onnx.ModelProto, pixels: str, scaled: str) -> bytes:
+    """Scaling the pixels and quantizing them again gives the same bytes, so both steps go."""
+    again = next(node for node in model.graph.node if scaled in node.input)
+    again.CopyFrom(onnx.helper.make_node("Identity", [pixels], again.output))
+    ends = ([each.name for each in side] for side in (model.graph.input, model.graph.output))
+    pruned: bytes = (
+        onnx.utils.Extractor(onnx.shape_inference.infer_shapes(model)).extract_model(*ends).SerializeToString()
+    )
+    return pruned

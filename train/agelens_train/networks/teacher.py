@@ -1,0 +1,67 @@
+"""Model-labelled boxes and landmarks for the detector's training photos, from a YuNet file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from agelens.arrays import Floats
+from agelens.vision.decode import decode
+from agelens.vision.geometry import (
+    MIRRORED_LANDMARKS,
+    boxes_around,
+    centres,
+    mirrored,
+    overlaps,
+    square_frame,
+    to_photo,
+)
+from agelens.vision.photo import Photo
+from agelens_train.datasets.scenes import Scene
+
+_SIDE = 128
+_SMALLEST_WITH_LANDMARKS = 32
+
+
+@dataclass(frozen=True)
+class Labelled(Scene):
+    landmarks: Floats  # (faces, 5, 2), NaN where the teacher is unsure
+
+
+class Teacher:
+    def __init__(self, yunet: Path) -> None:
+        self._yunet = cv2.FaceDetectorYN.create(str(yunet), "", (_SIDE, _SIDE), 0.6)
+
+    def scene(self, scene: Scene) -> Labelled:
+        photo = decode(scene.path)
+        landmarks = np.full((len(scene.boxes), 5, 2), np.nan)
+        for index in np.flatnonzero(scene.valid & (scene.boxes[:, 3] >= _SMALLEST_WITH_LANDMARKS)):
+            box = scene.boxes[index]
+            found = self._face_at(photo, box, 1.8)
+            if found and overlaps(found[0][None], box[None]).item() > 0.5:
+                landmarks[index] = found[1]
+        return Labelled(scene.path, scene.boxes, scene.valid, landmarks)
+
+    def portrait(self, path: Path) -> Labelled | None:
+        photo = decode(path)
+        found = self._face_at(photo, np.array([0, 0, photo.width, photo.height]), 1.3)
+        return found and Labelled(path, found[0][None], np.array([True]), found[1][None])
+
+    def _face_at(self, photo: Photo, box: Floats, context: float) -> tuple[Floats, Floats] | None:
+        """The mean of a plain and a mirrored look, which cancels the teacher's lean to one side."""
+        frame = square_frame(centres(box), context * box[2:].max())
+        boxes, landmarks = [], []
+        for view, order in ((frame, [0, 1, 2, 3, 4]), (mirrored(frame), MIRRORED_LANDMARKS)):
+            _, faces = self._yunet.detect(photo.crop(view, _SIDE)[..., ::-1].copy())
+            if faces is None:
+                return None
+            candidates = boxes_around(
+                to_photo(view, centres(faces[:, :4]) / _SIDE), faces[:, 2:4] * frame[0, 0] / _SIDE
+            )
+            best = overlaps(candidates, box[None]).argmax()
+            boxes.append(candidates[best])
+            landmarks.append(to_photo(view, faces[best, 4:14].reshape(5, 2) / _SIDE)[order])
+        if np.linalg.norm(landmarks[0] - landmarks[1], axis=1).mean() > 0.07 * boxes[0][3]:
+            return None
+        return np.mean(boxes, axis=0), np.mean(landmarks, axis=0)
