@@ -129,7 +129,9 @@ def test_the_descriptor_reads_a_mirrored_crop_alike(estimator):
 
 def test_max_faces_and_min_face(estimator):
     largest, _ = estimator.predict(both()).faces
-    assert estimator.predict(both(), max_faces=1).faces == [largest]
+    capped = estimator.predict(both(), max_faces=1)
+    assert (capped.faces, capped.omitted.over_limit) == ([largest], 1)
+    assert "omitted" not in estimator.predict(both()).model_dump()
     assert [face.box.x > 512 for face in estimator.predict(both(), min_face=170).faces] == [True]
     tiny = ImageOps.pad(ImageOps.scale(admiral(), 0.1), (51, 60)).crop((-100, -100, 200, 200))
     assert [len(estimator.predict(tiny, min_face=size).faces) for size in (None, 16)] == [0, 1]

@@ -10,7 +10,7 @@ from agelens.answer import answered_faces
 from agelens.bundle.folder import Bundle
 from agelens.limits import Limits
 from agelens.predictors.calibration import doubt_cues
-from agelens.results import Face, ImageSize, Options, Prediction
+from agelens.results import Face, ImageSize, Omitted, Options, Prediction
 from agelens.vision.decode import Admit, ImageSource, decode
 from agelens.vision.detect import Detection
 from agelens.vision.geometry import square_frame
@@ -43,10 +43,12 @@ class Estimator:
         detector.load(photo, options.min_face)
         lap("decode")
         most = min(options.max_faces or self.limits.max_faces, self.limits.max_faces)
-        detections = detector.detect(photo, options.min_face, most)
+        detections = detector.detect(photo, options.min_face)
         lap("detect")
-        faces = self.estimate(photo, detections, options, lap) if detections else []
-        return Prediction(model=self.bundle.id, image=ImageSize(width=photo.width, height=photo.height), faces=faces)
+        faces = self.estimate(photo, detections[:most], options, lap) if detections else []
+        omitted = Omitted(over_limit=len(detections) - most) if len(detections) > most else None
+        size = ImageSize(width=photo.width, height=photo.height)
+        return Prediction(model=self.bundle.id, image=size, faces=faces, omitted=omitted)
 
     def estimate(self, photo: Photo, detections: list[Detection], options: Options, lap: Lap = _no_lap) -> list[Face]:
         bundle = self.bundle

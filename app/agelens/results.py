@@ -101,7 +101,17 @@ class ImageSize(BaseModel):
     height: int = Field(examples=[4032])
 
 
+class Omitted(BaseModel):
+    """Faces that were seen but are not reported."""
+
+    over_limit: int = Field(default=0, description="Past `max_faces`.")
+    too_small: int = Field(default=0, description="Too small for an age to mean anything, or under `min_face`.")
+
+
 class Prediction(BaseModel):
     model: str = Field(description="The bundle's name and a digest of its contents.", examples=["default@3fa1c09e"])
     image: ImageSize
     faces: list[Face] = Field(description="Largest first; empty if the photo has none.")
+    omitted: Omitted | None = Field(
+        default=None, exclude_if=lambda omitted: omitted is None, description="Absent when every face is reported."
+    )

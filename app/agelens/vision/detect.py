@@ -50,7 +50,7 @@ class Detector:
     evidence: Floats  # weights of the proposer's logit, the verifier's, and 1
     threshold: float
 
-    def detect(self, photo: Photo, min_face: float | None = None, max_faces: int | None = None) -> list[Detection]:
+    def detect(self, photo: Photo, min_face: float | None = None) -> list[Detection]:
         """Faces, largest first. A photo with no convincing face is tried on its side and upside down."""
         shrunken = self.shrink(photo, min_face)
         # A box is only an estimate, so the default keeps faces that measure a little under it.
@@ -66,7 +66,7 @@ class Detector:
             if turns and _surest(glances[turns]) >= _CONVINCING:
                 faces = look(turns, glance=False) or glances[turns]
             faces = next((each for each in (faces, glances[0]) if _surest(each) >= _LIKELY), [])
-        return sorted(faces, key=lambda face: -face.box[2] * face.box[3])[:max_faces]
+        return sorted(faces, key=lambda face: -face.box[2] * face.box[3])
 
     def _scale(self, photo: Photo, min_face: float | None) -> float:
         floor = math.ceil(max(SMALLEST_MIN_FACE, math.sqrt(photo.width * photo.height) / 200))
