@@ -11,14 +11,14 @@ import numpy as np
 import typer
 
 from agelens import Estimator
-from agelens.process import available_cores, use_one_thread
+from agelens.process import available_cores, claim_process
 from bench.common import resident_mb, seconds, show
 from bench.photos import Photos, saved
 
 
 def main(data: Path, files: int = 10_000, height: int = 640) -> None:
     photos = [saved(each.resize((height * 3 // 4, height))) for each in Photos(data).portraits(100)]
-    use_one_thread()
+    claim_process()
     estimator = Estimator()
     direct = 5 * len(photos) / seconds(lambda: [estimator.predict(each) for each in photos * 5])
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,6 +1,8 @@
-"""One photo a core: how many there are, and keeping each library on its own."""
+"""The choices that affect a whole process. Only agelens' own commands and workers make them; the library never does."""
 
 import cv2
+import pillow_heif
+from PIL import Image
 from threadpoolctl import threadpool_limits
 
 
@@ -11,6 +13,17 @@ def available_cores() -> int:
     return int(cpu_count())
 
 
+def claim_process(one_thread: bool = True) -> None:
+    """Set the libraries up for a process that is ours. Photos run side by side, so each gets one thread."""
+    Image.MAX_IMAGE_PIXELS = None  # `decode` applies its own limit, which is a setting
+    # malloc returns blocks this large to the system; it would keep smaller ones.
+    Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # a bad file is reported as an error instead
+    if one_thread:
+        use_one_thread()
+
+
 def use_one_thread() -> None:
     cv2.setNumThreads(0)
     threadpool_limits(1)
+    pillow_heif.options.DECODE_THREADS = 1

@@ -10,7 +10,7 @@ from typing import TypeVar
 from filelock import FileLock
 
 from agelens.api.problems import BusyError
-from agelens.vision.decode import Admit
+from agelens.vision.decode import Admit, Header
 
 Result = TypeVar("Result")
 _VERY_LARGE = 16_000_000  # pixels
@@ -55,15 +55,15 @@ class Capacity:
             self._free_bytes += held
 
     async def run(self, work: Callable[[Admit], Result]) -> Result:
-        """Run off the event loop. `work` reports a photo's pixel count before it decodes them."""
+        """Run off the event loop. `work` reports a photo's header before it decodes the pixels."""
         return await asyncio.get_running_loop().run_in_executor(self._pool, self._taking_turns, work)
 
     def _taking_turns(self, work: Callable[[Admit], Result]) -> Result:
         # All workers share the lock, and the system frees it if its holder is killed.
         with ExitStack() as turn:
 
-            def admit(pixels: int) -> None:
-                if pixels > _VERY_LARGE:
+            def admit(header: Header) -> None:
+                if header.pixels > _VERY_LARGE:
                     turn.enter_context(self._large_photo)
 
             return work(admit)

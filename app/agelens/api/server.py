@@ -17,7 +17,7 @@ from agelens.api.connection import GuardedConnection
 from agelens.api.logs import log_config
 from agelens.api.settings import Settings
 from agelens.bundle.folder import Bundle
-from agelens.process import available_cores, use_one_thread
+from agelens.process import available_cores, claim_process
 
 
 def serve(settings: Settings) -> None:
@@ -57,7 +57,7 @@ def _worker_app(settings: Settings, shared: Path, threads: int) -> Any:
     from agelens.api.application import create_app
 
     logging.captureWarnings(True)
-    use_one_thread()
+    claim_process()
     app = create_app(settings, shared, threads)
     gc.freeze()  # start-up's objects stay; scanning them would stall requests
     return app

@@ -11,7 +11,7 @@ from agelens.errors import AgelensError, FileError
 from agelens.files.overwriting import ANNOTATED_MARK, whole_file
 from agelens.files.photos import PHOTO_SUFFIXES
 from agelens.pipeline import Estimator
-from agelens.process import use_one_thread
+from agelens.process import claim_process
 from agelens.results import Options
 
 
@@ -23,7 +23,7 @@ class Done(NamedTuple):
 
 @cache
 def estimator_for(model: Path | None) -> Estimator:
-    use_one_thread()
+    claim_process()
     return Estimator(model)
 
 

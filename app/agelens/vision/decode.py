@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -18,7 +19,18 @@ from agelens.limits import MAX_BYTES, MAX_PIXELS
 from agelens.vision.photo import Photo
 
 ImageSource = bytes | str | os.PathLike[str] | Image.Image | Pixels
-Admit = Callable[[int], None]  # told a photo's pixel count before any is decoded; it may wait
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a file says of itself, before any pixel is decoded."""
+
+    pixels: int
+    format: str  # one of FORMATS
+    decode_bytes: int  # about the most memory that decoding at full size takes, the RGB pixels included
+
+
+Admit = Callable[[Header], None]  # it may wait, or refuse by raising an AgelensError
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
 _AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
@@ -27,6 +39,7 @@ _ORIENTATION = ExifTags.Base.Orientation
 _UPRIGHT: dict[object, tuple[bool, int | None]] = {
     2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0),
 }  # fmt: skip
+_BYTES_A_PIXEL = {"JPEG": 6, "AVIF": 16, "HEIF": 12, "WEBP": 12}
 _PIXELS_A_STRIP = 2**21
 _SMALLEST_DRAFT = 960  # under this long side, decoding smaller saves less than a second decoding costs
 
@@ -74,7 +87,8 @@ def _from_bytes(data: bytes, max_bytes: int, max_pixels: int, admit: Admit | Non
                 f"The image has {width} x {height} pixels; the limit is {max_pixels / 1e6:g} megapixels."
             )
         if admit:
-            admit(width * height)
+            kind = "JPEG" if format == "MPO" else str(format)
+            admit(Header(width * height, kind, width * height * _BYTES_A_PIXEL.get(kind, 8)))
         # Pillow's TIFF reader turns the picture itself.
         sideways, flip = _UPRIGHT.get(format != "TIFF" and image.getexif().get(_ORIENTATION), (False, None))
 
