@@ -40,11 +40,12 @@ CHANGES: dict[str, Callable[[Image.Image], bytes | Image.Image]] = {
 
 def stages(rows: pd.DataFrame, cache: Cache) -> None:
     descriptor, heads = Folder().stage("descriptor"), Folder().stage("heads")
-    features = describe_faces(rows, descriptor, cache).features
+    described = describe_faces(rows, descriptor, cache)
+    features = described.features
     manifold, male = heads.manifold.predict(features), heads.male_chance(features)
     regression = replace(heads, ages=tuple(narrowed(model, 1, "soft") for model in heads.ages))
     estimates = {
-        "the network's own median": own_years(descriptor, features),
+        "the network's own median": own_years(described),
         "OLPP, SVR, gender ignored": regression.years(manifold, np.full(len(male), 0.5)),
         "OLPP, SVR by gender": regression.years(manifold, male),
         "OLPP, LARR by gender (served)": heads.years(manifold, male),

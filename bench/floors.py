@@ -14,6 +14,7 @@ import typer
 from agelens import Estimator
 from agelens.process import use_one_thread
 from agelens.vision.network import Network
+from agelens.vision.two_stage import TwoStageDetector
 from bench.common import seconds, show
 from bench.photos import Photos
 
@@ -59,6 +60,7 @@ def main(data: Path, split: str = "test") -> None:
     use_one_thread()
     peak, estimator, rows = _peak(), Estimator(), {}
     detector = estimator.bundle.detector
+    assert isinstance(detector, TwoStageDetector)
     for kind, photos in Photos(data, split).jpegs().items():
         works = [_work(estimator, photo) for photo in photos]
         # An 8-bit multiply-add takes a quarter of a float's time at best, with VNNI.

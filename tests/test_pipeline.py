@@ -13,7 +13,6 @@ from PIL import Image, ImageFilter, ImageOps
 from sklearn.datasets import load_sample_image
 
 from agelens.errors import OptionError
-from agelens.vision.normalize import normalize
 from tests.support import admiral, astronaut, both, box_of, overlap, run, saved
 
 ADMIRAL_BOX = (170, 100, 185, 235)
@@ -120,11 +119,9 @@ def test_plain_panels_however_dark_have_no_face(estimator, seed, levels, panels)
 
 
 def test_the_descriptor_reads_a_mirrored_crop_alike(estimator):
-    photo = estimator.open(admiral())
-    face = normalize(photo, estimator.bundle.detector.detect(photo)[0].landmarks)
-    np.testing.assert_allclose(
-        *estimator.bundle.descriptor.describe([face, replace(face, crop=face.crop[:, ::-1])]), atol=1e-4
-    )
+    descriptor, found = estimator.bundle.descriptor, estimator.bundle.detector.detect(estimator.open(admiral()))
+    face = descriptor.view.cut(found.photo, found.faces[0].landmarks)
+    np.testing.assert_allclose(*descriptor.describe([face, replace(face, crop=face.crop[:, ::-1])]).features, atol=1e-4)
 
 
 def test_max_faces_and_min_face(estimator):

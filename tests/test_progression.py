@@ -1,5 +1,4 @@
 import io
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from agelens.aging.render import rendered
 from agelens.errors import FaceTooSmallError, NoFaceError, OptionError, ProfileError
 from agelens.vision.decode import decode
 from agelens.vision.geometry import mirrored
-from agelens.vision.normalize import normalize
 from tests.support import admiral, astronaut, both, run, saved
 
 
@@ -51,10 +49,10 @@ def test_only_the_chosen_face_changes_and_keeps_its_tone(progressor, estimator, 
 
 
 def test_a_large_photo_keeps_its_resolution_and_matches_a_small_one(progressor):
-    points, years, male = progressor.read(decode(astronaut()), 0)
-    sheet, change = progressor.model.sheet, progressor.model.change(years, 75, male)
+    subject = progressor.read(decode(astronaut()), 0)
+    sheet, change = progressor.model.sheet, progressor.model.change(subject.years, 75, subject.male)
     small, large = (
-        Image.fromarray(rendered(decode(ImageOps.scale(astronaut(), scale)), points * scale, sheet, change))
+        Image.fromarray(rendered(decode(ImageOps.scale(astronaut(), scale)), subject.points * scale, sheet, change))
         for scale in (2, 8)
     )
     assert large.size == (4096, 4096)
@@ -110,6 +108,7 @@ def test_the_command_marks_its_output_and_drops_metadata(tmp_path, progressor, n
 
 def test_points_keep_their_names_through_a_mirrored_frame(progressor, estimator):
     photo = decode(astronaut())
-    face = normalize(photo, estimator.bundle.detector.detect(photo)[0].landmarks)
-    plain, flipped = progressor.model.finder.find([face, replace(face, frame=mirrored(face.frame))])
+    finder = progressor.model.finder
+    face = finder.view.cut(photo, estimator.bundle.detector.detect(photo).faces[0].landmarks)
+    plain, flipped = finder.find([face, finder.view.cut_at(photo, mirrored(face.frame))])
     assert np.abs(plain - flipped).mean() < 6  # pixels; the face is 90 wide

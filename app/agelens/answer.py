@@ -9,20 +9,24 @@ from agelens.arrays import Floats
 from agelens.predictors.calibration import AgeDistribution
 from agelens.results import Face, Landmarks, Options
 from agelens.vision.detect import Detection
-from agelens.vision.normalize import AlignedFace, flags
 from agelens.vision.photo import Photo
 
 CONFIDENT_WITHIN = 5.0  # years
 
 
 def answered_faces(
-    detections: Sequence[Detection], faces: Sequence[AlignedFace], ages: AgeDistribution, male: Floats, options: Options
+    photo: Photo,
+    detections: Sequence[Detection],
+    flags: Sequence[list[str]],
+    ages: AgeDistribution,
+    male: Floats,
+    options: Options,
 ) -> list[Face]:
     spans = np.hstack([ages.years, ages.interval(options.coverage)]).round(1).tolist()
     chances = np.column_stack([male, ages.within(CONFIDENT_WITHIN), ages.at_least(np.array(options.at_least))])
     return [
         Face.model_validate({
-            "box": _box_inside(detection.box, face.photo),
+            "box": _box_inside(detection.box, photo),
             "detection_confidence": round(detection.confidence, 4),
             "landmarks": {
                 name: {"x": x, "y": y}
@@ -37,10 +41,10 @@ def answered_faces(
                 "at_least": [{"age": age, "probability": p} for age, p in zip(options.at_least, older, strict=True)],
             },
             "gender": {"label": "male" if man > 0.5 else "female", "confidence": round(max(man, 1 - man), 4)},
-            "flags": flags(detection, face),
+            "flags": raised,
         })
-        for detection, face, (years, low, high), (man, confidence, *older) in zip(
-            detections, faces, spans, chances.round(4).tolist(), strict=True
+        for detection, raised, (years, low, high), (man, confidence, *older) in zip(
+            detections, flags, spans, chances.round(4).tolist(), strict=True
         )
     ]  # fmt: skip
 

@@ -9,12 +9,11 @@ import numpy as np
 from agelens.answer import answered_faces
 from agelens.bundle.folder import Bundle
 from agelens.limits import Limits
-from agelens.predictors.calibration import doubt_cues
+from agelens.predictors.cues import Evidence
 from agelens.results import Face, ImageSize, Omitted, Options, Prediction
 from agelens.vision.decode import Admit, ImageSource, decode
 from agelens.vision.detect import Detection
-from agelens.vision.geometry import square_frame
-from agelens.vision.normalize import TEMPLATE, normalize, quality_cues
+from agelens.vision.normalize import normalize
 from agelens.vision.photo import Photo
 
 Lap = Callable[[str], None]  # told each stage's name as it ends
@@ -39,38 +38,38 @@ class Estimator:
         return decode(image, self.limits.max_image_bytes, self.limits.max_pixels, admit)
 
     def run(self, photo: Photo, options: Options, lap: Lap = _no_lap) -> Prediction:
-        detector = self.bundle.detector
-        detector.load(photo, options.min_face)
+        photo = self.bundle.detector.load(photo, options.min_face)
         lap("decode")
-        most = min(options.max_faces or self.limits.max_faces, self.limits.max_faces)
-        detections = detector.detect(photo, options.min_face)
+        found = self.bundle.detector.detect(photo, options.min_face)
         lap("detect")
-        faces = self.estimate(photo, detections[:most], options, lap) if detections else []
-        omitted = Omitted(over_limit=len(detections) - most) if len(detections) > most else None
+        most = min(options.max_faces or self.limits.max_faces, self.limits.max_faces)
+        faces = self.estimate(found.photo, found.faces[:most], options, lap) if found.faces else []
+        omitted = Omitted(over_limit=len(found.faces) - most) if len(found.faces) > most else None
         size = ImageSize(width=photo.width, height=photo.height)
         return Prediction(model=self.bundle.id, image=size, faces=faces, omitted=omitted)
 
     def estimate(self, photo: Photo, detections: list[Detection], options: Options, lap: Lap = _no_lap) -> list[Face]:
         bundle = self.bundle
-        faces = [normalize(photo, detection.landmarks) for detection in detections]
+        for_quality, for_age, for_gender = normalize(photo, detections, bundle.views)
         lap("normalize")
-        features = bundle.descriptor.describe(faces)
-        gender_features = bundle.gender_descriptor.describe(faces) if bundle.gender_descriptor else features
+        described = bundle.descriptor.describe(for_age)
+        gender_described = bundle.gender_descriptor.describe(for_gender) if bundle.gender_descriptor else described
         lap("describe")
-        manifold = bundle.heads.manifold.predict(features)
-        male = bundle.heads.male_chance(gender_features)
-        years = bundle.heads.years(manifold, male)
+        manifold = bundle.heads.manifold.predict(described.features)  # OLPP
+        male = bundle.heads.male_chance(gender_described.features)  # the joint model
+        years = bundle.heads.years(manifold, male)  # LARR of that gender
         lap("estimate")
-        cues = doubt_cues(bundle.descriptor, features, quality_cues(faces), years)
-        answers = answered_faces(detections, faces, bundle.calibration.distribution(years, cues), male, options)
+        quality = bundle.quality.measure(for_quality)
+        ages = bundle.calibration.ages(Evidence(years, male, described.features, described.chances, quality))
+        flags = bundle.quality.flags(detections, for_quality, quality)
+        answers = answered_faces(photo, detections, flags, ages, male, options)
         lap("calibrate")
         return answers
 
     def warm_up(self) -> None:
         """Run every stage once, so that the first photo is as quick as the rest."""
-        photo = Photo.of(np.zeros((128, 128, 3), np.uint8))
-        self.run(photo, Options())
-        self.bundle.detector.check(photo, square_frame((64, 64), 128)[None])
-        self.estimate(photo, [Detection(np.array([0, 0, 128, 128]), 1.0, TEMPLATE * 128)], Options())
+        photo, landmarks = Photo.of(np.zeros((128, 128, 3), np.uint8)), self.bundle.quality.view.template * 128
+        self.bundle.detector.warm_up()
+        self.estimate(photo, [Detection(np.array([0, 0, 128, 128]), 1.0, landmarks)], Options())
         if self.bundle.aging:
-            self.bundle.aging.finder.find([normalize(photo, TEMPLATE * 128)])
+            self.bundle.aging.finder.points(photo, landmarks)

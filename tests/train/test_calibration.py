@@ -5,6 +5,8 @@ from agelens.predictors.heads import Heads
 from agelens.predictors.linear import Affine
 from agelens_train.fitting.calibrate import calibrate
 
+CUE = ("sharpness",)
+
 
 def world(count, seed):
     """Errors that grow with age and with a cue, skewed upward, with labels in whole years."""
@@ -18,7 +20,7 @@ def world(count, seed):
 @pytest.mark.parametrize(("count", "band", "tolerance"), [(4000, 1, 0.025), (150, 1, 0.09), (4000, 5, 0.04)])
 def test_probabilities_come_true_on_new_faces(count, band, tolerance):
     years, cue, truth = world(count, 0)
-    calibration = calibrate(years, cue, truth // band * band, truth // band * band + band - 1)
+    calibration = calibrate(years, cue, truth // band * band, truth // band * band + band - 1, CUE)
     years, cue, truth = world(20_000, 1)
     ages = calibration.distribution(years, cue)
     low, high = ages.interval(0.9).T
@@ -33,7 +35,7 @@ def test_labels_that_begin_at_1_leave_room_for_newborns():
     random = np.random.default_rng(0)
     truth = np.append(random.uniform(0, 2, 1000), random.uniform(2, 70, 3000)).astype(int)
     years, cue = truth.clip(1) * random.lognormal(0, 0.15, 4000), np.zeros((4000, 1))
-    low = calibrate(years, cue, truth.clip(1), truth.clip(1)).distribution(years, cue).interval(0.9)[:, 0]
+    low = calibrate(years, cue, truth.clip(1), truth.clip(1), CUE).distribution(years, cue).interval(0.9)[:, 0]
     assert (low[truth == 0] == 0).mean() > 0.85
 
 
@@ -41,7 +43,7 @@ def test_teenagers_are_covered_where_they_are_few():
     random = np.random.default_rng(0)
     truth = np.append(random.integers(13, 18, 200), random.integers(20, 50, 5000))
     years, cue = truth * random.lognormal(0, 0.15, 5200), np.zeros((5200, 1))
-    low, high = calibrate(years, cue, truth, truth).distribution(years, cue).interval(0.9).T
+    low, high = calibrate(years, cue, truth, truth, CUE).distribution(years, cue).interval(0.9).T
     assert ((low <= truth) & (truth <= high))[:200].mean() > 0.85
 
 

@@ -154,5 +154,6 @@ def test_any_damage_gives_an_answer_or_one_of_our_errors(estimator, original, ed
 def test_a_large_jpeg_is_decoded_small_and_again_only_for_detail():
     photo = decode(saved(Image.fromarray(skimage.data.coffee()).resize((4000, 3000))))
     assert photo.pixels(0.2).shape == (750, 1000, 3)
-    assert [photo.decode_to(scale) for scale in (0.25, 0.4, 0.5)] == [False, True, False]
+    held = photo.at(0.2)
+    assert [held.at(scale) is held for scale in (0.25, 0.4)] == [True, False]
     assert photo.pixels(1).shape == (3000, 4000, 3)

@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agelens.vision.geometry import fitted_frame, mirrored, square_frame, to_frame, to_photo
-from agelens.vision.normalize import TEMPLATE
 from agelens.vision.photo import GREY, Photo
+from agelens.vision.view import STANDARD_VIEW
 
+TEMPLATE = STANDARD_VIEW.template
 frames = st.builds(square_frame, st.tuples(*2 * [st.floats(150, 350)]), st.floats(40, 400), st.floats(-3.2, 3.2))
 
 

@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from agelens.arrays import Floats, Pixels
-from agelens.vision.geometry import fitted_frame, mirrored, square_frame, to_frame, within
-from agelens.vision.normalize import SIDE, TEMPLATE, AlignedFace
-from agelens.vision.photo import GREY, Photo
+from agelens.vision.geometry import mirrored, square_frame, to_frame, within
+from agelens.vision.photo import FILL, Photo
+from agelens.vision.view import AlignedFace, View
 
 _LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None]
 _SEPIA = np.array([1.0, 0.0, -1.3], np.float32)
+
+
+def _noise(shape: tuple[int, ...], random: np.random.Generator) -> Floats:
+    """Takes one draw whatever the shape, so that one seed augments crops of different sizes alike."""
+    return np.random.default_rng(random.integers(2**32)).standard_normal(shape, np.float32)
 
 
 def relit(pixels: Pixels, random: np.random.Generator, grey_share: float = 0.2) -> Pixels:
@@ -48,7 +54,7 @@ def worn(pixels: Pixels, random: np.random.Generator, share: float) -> Pixels:
         pixels = cv2.addWeighted(pixels, 1 + amount, cv2.GaussianBlur(pixels, (5, 5), 0), -amount, 0)
     if chance[3] < 1:
         channels = 1 if random.random() < 0.7 else 3
-        grain = random.standard_normal((*pixels.shape[:2], channels), np.float32) * random.uniform(2, 10)
+        grain = _noise((*pixels.shape[:2], channels), random) * random.uniform(2, 10)
         pixels = (pixels + grain).clip(0, 255).astype(np.uint8)
     if chance[4] < 1:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(25, 85))]
@@ -64,8 +70,8 @@ def printed(pixels: Pixels, random: np.random.Generator) -> Pixels:
     size = pixels.shape[1::-1]
     soft = cv2.GaussianBlur(pixels, (0, 0), random.uniform(0.3, 1.2)).astype(np.float32)
     cells = int(len(pixels) / random.uniform(1.3, 4.5))
-    grain = random.standard_normal((cells, cells, 3), np.float32)
-    grain = grain[..., :1] + grain * (random.uniform(0, 0.6) if np.ptp(pixels[::8, ::8], axis=2).any() else 0)
+    grain = _noise((cells, cells, 3), random)
+    grain = grain[..., :1] + grain * random.uniform(0, 0.6) * np.ptp(pixels[::8, ::8], axis=2).any()
     mottle = cv2.resize(grain.astype(np.float32), size, interpolation=cv2.INTER_CUBIC) * random.uniform(1, 6)
     mean = soft.mean()
     print_: Pixels = ((soft - mean) * random.uniform(0.85, 1.45) + mean + mottle).clip(0, 255).astype(np.uint8)
@@ -87,7 +93,9 @@ def shaken(frame: Floats, random: np.random.Generator, strength: float) -> Float
     return within(frame, square_frame(centre, math.exp(size), angle))
 
 
-def reframed(crop: Pixels, photo: Photo, frame: Floats, random: np.random.Generator, most: Sequence[float]) -> Pixels:
+def reframed(
+    crop: Pixels, photo: Photo, frame: Floats, random: np.random.Generator, most: Sequence[float], fill: int = FILL
+) -> Pixels:
     """Plain beyond the photo's edge, and sometimes cut by up to `most` (left, right, top, bottom) more.
 
     Some sets hold only tight crops. Cutting the others too keeps the border from giving the set away.
@@ -99,13 +107,15 @@ def reframed(crop: Pixels, photo: Photo, frame: Floats, random: np.random.Genera
     if random.random() < 0.4:
         left, right, top, bottom = (random.random(4) * most * side).astype(int)
         visible[:top] = visible[side - bottom :] = visible[:, :left] = visible[:, side - right :] = 0
-    border = GREY[0] if random.random() < 0.8 else random.integers(256)
+    border = fill if random.random() < 0.8 else random.integers(256)
     return cv2.copyTo(crop, visible, np.full_like(crop, border))
 
 
-def varied_face(photo: Photo, landmarks: Floats, random: np.random.Generator, strength: float = 1.0) -> AlignedFace:
-    """The face as another photo of it might show it: mirrored, framed tighter, relit and worn."""
-    frame = shaken(fitted_frame(TEMPLATE, landmarks), random, strength)
-    frame = mirrored(frame) if random.random() < 0.5 else frame
-    crop = weathered(photo.crop(frame, SIDE), random, strength)
-    return AlignedFace(photo, frame, reframed(crop, photo, frame, random, (0.14, 0.14, 0.17, 0.09)))
+def augmented_face(
+    view: View, photo: Photo, landmarks: Floats, random: np.random.Generator, strength: float = 1.0
+) -> AlignedFace:
+    """The view's crop as another photo of the face might show it: mirrored, framed tighter, relit and degraded."""
+    frame = shaken(view.frame(landmarks), random, strength)
+    face = view.cut_at(photo, mirrored(frame) if random.random() < 0.5 else frame)
+    crop = weathered(face.crop, random, strength)
+    return replace(face, crop=reframed(crop, photo, face.frame, random, (0.14, 0.14, 0.17, 0.09), view.fill))

@@ -11,9 +11,10 @@ import numpy as np
 from agelens.aging.mesh import Raster, close_up
 from agelens.aging.points import MIRRORED, PointFinder
 from agelens.arrays import Floats, Integers, Pixels
+from agelens.vision.descriptors import Description
 from agelens.vision.geometry import fitted_frame, to_frame
-from agelens.vision.normalize import AlignedFace
 from agelens.vision.photo import Photo
+from agelens.vision.view import AlignedFace, View
 
 TEXTURE_SIDE = 128  # of the unit square; the face fills about a third of it
 
@@ -92,6 +93,10 @@ class AamDescriptor:
     finder: PointFinder
     appearance: AppearanceModel
 
-    def describe(self, faces: Sequence[AlignedFace]) -> Floats:
-        shapes = self.finder.find(faces)
-        return np.array([self.appearance.fit(face.photo, points) for face, points in zip(faces, shapes, strict=True)])
+    @property
+    def view(self) -> View:
+        return self.finder.view
+
+    def describe(self, faces: Sequence[AlignedFace]) -> Description:
+        shapes = zip(faces, self.finder.find(faces), strict=True)
+        return Description(np.array([self.appearance.fit(face.photo, points) for face, points in shapes]))

@@ -12,13 +12,6 @@ from agelens.aging.render import Change
 from agelens.aging.skin import SIDE, Sheet, blurred
 from agelens.arrays import Floats
 from agelens.predictors.decoders import Quadratic
-from agelens.vision.photo import Photo
-
-_YOUNGER = 0.8  # of the strength: lines that go count for more than lines that come
-_SHAPE_SHARE = 0.68
-_FAMILY_REACH = 15.0  # years over which a relative's photo says something about an age
-_FAMILY_PRIOR = 2.0  # photos that earn half of the largest lean
-_FAMILY_LEAN = 0.7
 
 
 @dataclass(frozen=True)
@@ -30,7 +23,7 @@ class Relative:
 
 @dataclass(frozen=True)
 class PaperTable:
-    """The method as published: an aging function, and the mean of random faces at each estimated age."""
+    """For the paper's experiment only: an aging function, and the mean of random faces at each estimated age."""
 
     function: Quadratic
     table: Floats  # (ages from 0, parameters)
@@ -51,7 +44,14 @@ class AgingModel:
     wrinkles: Floats  # (2, SIDE, SIDE): a pattern of unit strength, for the detail that averaging loses
     passing: Floats  # (directions, parameters), orthonormal: pose, expression and light
     strength: float  # tables are means and so understate; hair and neck do not age at all
-    paper: PaperTable
+    paper: PaperTable | None
+    younger_share: float = 0.8  # of the strength, toward a lower age: lines that go count for more than lines that come
+    shape_share: float = 0.68  # of the strength, for the face's shape
+    hue_share: float = 0.35  # of the strength, for colour, which shows as stains when it is enlarged
+    family_reach: float = 15.0  # years over which a relative's photo says something about an age
+    family_prior: float = 2.0  # photos that earn half of the largest lean toward the family
+    family_lean: float = 0.7  # the largest lean
+    family_texture: float = 0.2  # from the lean's standardized texture to log levels
 
     def _at(self, table: Floats, years: float, male: float) -> Floats:
         place = float(np.interp(years, self.ages, np.arange(len(self.ages))))
@@ -68,7 +68,7 @@ class AgingModel:
 
         (table_now, table_then), (shading_now, shading_then) = ends(self.table), ends(self.shading)
         (folds_now, folds_then), (rough_now, rough_then) = ends(self.folds), map(_enlarged, ends(self.roughness))
-        strength = self.strength * (_YOUNGER if target < years else 1)
+        strength = self.strength * (self.younger_share if target < years else 1)
         kept = np.minimum(1, rough_then / rough_now) ** strength
         smoothing = (1 - kept) * self.sheet.skin
         # New wrinkles are independent of the person's own, so variances add; the softened root starts gently.
@@ -78,35 +78,22 @@ class AgingModel:
         fine = strength * (folds_then - folds_now + added * pattern) + smoothing * folds_now
         shading = strength * _enlarged(shading_then - shading_now) + fine[..., None]
 
-        shape = _SHAPE_SHARE * strength * self.appearance.change(table_then - table_now)[0]
+        shape = self.shape_share * strength * self.appearance.change(table_then - table_now)[0]
         if family:
             lean = self._family_trait(family, target) - self._family_trait(family, years)
             lean_shape, lean_texture = self.appearance.change(lean - lean @ self.passing.T @ self.passing)
-            shape, shading = shape + lean_shape, shading + 0.2 * self._on_sheet(lean_texture)
-        return Change(shape, self.sheet.evened(shading) * self.sheet.face[..., None], smoothing)
+            shape, shading = shape + lean_shape, shading + self.family_texture * self.on_sheet(lean_texture)
+        return Change(shape, self.sheet.evened(shading) * self.sheet.face[..., None], smoothing, self.hue_share)
 
     def _family_trait(self, family: Sequence[Relative], years: float) -> Floats:
         """How the family differs from the usual face around an age; nearer 0 the fewer photos show it."""
         traits = np.array([each.parameters - self._at(self.table, each.years, each.male) for each in family])
-        weights = np.exp(-np.square((np.array([each.years for each in family]) - years) / _FAMILY_REACH) / 2)
-        trust = _FAMILY_LEAN * len(family) / (len(family) + _FAMILY_PRIOR)
+        weights = np.exp(-np.square((np.array([each.years for each in family]) - years) / self.family_reach) / 2)
+        trust = self.family_lean * len(family) / (len(family) + self.family_prior)
         trait: Floats = trust * weights @ traits / (weights.sum() + 0.25 * len(family))
         return trait
 
-    def paper_change(self, photo: Photo, points: Floats, target: float) -> Change:
-        """The published method, for comparison: the face is replaced by the model's rendering of it."""
-        frame, table = self.appearance.frame, self.paper.table
-        parameters = self.appearance.fit(photo, points, symmetric=False)[: table.shape[1]]
-        estimate = self.paper.function.predict(parameters[None])[0]
-        now, then = (table[int(np.clip(round(age), 0, len(table) - 1))] for age in (estimate, target))
-        shape, texture = self.appearance.change(parameters + then - now)
-        mean_shape, mean_texture = np.split(self.appearance.mean, [shape.size])
-        own = frame.levels(*frame.grey_close_up(photo, points))
-        new = np.maximum((mean_texture + texture) * own.std() + own.mean(), 0)
-        shading = np.repeat(self._on_sheet(np.log((new + 12) / (own + 12))), 3, axis=2)
-        return Change(mean_shape.reshape(-1, 2) + shape - frame.shape(points), shading, np.zeros_like(shading[..., 0]))
-
-    def _on_sheet(self, texture: Floats) -> Floats:
+    def on_sheet(self, texture: Floats) -> Floats:
         """An appearance model's texture on the sheet, fading out at its edge."""
         inside = self.appearance.frame.raster.inside
         image = np.zeros(inside.shape, np.float32)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from agelens.arrays import Floats
-from agelens.vision.geometry import square_frame, to_photo, within
+from agelens.vision.geometry import to_photo
 from agelens.vision.network import Network
-from agelens.vision.normalize import AlignedFace
+from agelens.vision.photo import Photo
+from agelens.vision.view import AlignedFace, View
 
 COUNT = 68
 JAW = list(range(15))
@@ -26,18 +27,19 @@ MIRRORED = [
     54, 53, 52, 51, 50, 49, 48, 59, 58, 57, 56, 55, 62, 61, 60, 65, 64, 63, 66, 67,
 ]  # fmt: skip
 
-FINDER_SIDE = 80
-FINDER_VIEW = square_frame((0.5, 0.56), 1.12)  # inside the aligned crop's frame: wide enough for the chin
-
 
 @dataclass(frozen=True)
 class PointFinder:
     network: Network
+    view: View
+
+    def points(self, photo: Photo, landmarks: Floats) -> Floats:
+        points: Floats = self.find([self.view.cut(photo, landmarks)])[0]
+        return points
 
     def find(self, faces: Sequence[AlignedFace]) -> Floats:
         """(faces, 68, 2), in each photo's own pixels."""
-        frames = np.array([within(face.frame, FINDER_VIEW) for face in faces])
-        crops = np.array([face.photo.crop(frame, FINDER_SIDE) for face, frame in zip(faces, frames, strict=True)])
-        points = to_photo(frames, self.network(crops).reshape(len(faces), -1, 2)[:, :COUNT])
+        frames = np.array([face.frame for face in faces])
+        points = to_photo(frames, self.network(self.view.shown(faces)).reshape(len(faces), -1, 2)[:, :COUNT])
         # Seen through a mirrored frame, the network names each point for the other side.
         return np.where(np.linalg.det(frames[..., :2])[:, None, None] < 0, points[:, MIRRORED], points)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,20 @@ from agelens.files.photos import photos_under
 from agelens.pipeline import Estimator
 from agelens.results import Options, ProgressOptions
 from agelens.vision.decode import Admit, ImageSource
-from agelens.vision.normalize import normalize
 from agelens.vision.photo import Photo
 
 SMALLEST_FACE = 64  # pixels
 _AGE_IN_NAME = re.compile(r"(?<![a-z])age[ _=-]?(\d{1,3})(?!\d)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One face, read for aging."""
+
+    photo: Photo  # at the resolution that it was read at
+    points: Floats  # (68, 2)
+    years: float
+    male: float
 
 
 class Progressor:
@@ -52,23 +62,23 @@ class Progressor:
 
     def run(self, photo: Photo, options: ProgressOptions, family: Sequence[Relative]) -> Image.Image:
         # The search decodes as predict's does, so the face's estimated age is the one that predict gives.
-        points, years, male = self.read(photo, options.face)
-        change = self.model.change(years, options.target_age, male, family)
-        return Image.fromarray(rendered(photo, points, self.model.sheet, change))
+        subject = self.read(photo, options.face)
+        change = self.model.change(subject.years, options.target_age, subject.male, family)
+        return Image.fromarray(rendered(photo, subject.points, self.model.sheet, change))
 
     def relative(
         self, image: ImageSource, name: object, years: float | None = None, admit: Admit | None = None
     ) -> Relative:
         try:
-            photo = self.estimator.open(image, admit)
-            points, estimate, male = self.read(photo, 0)
+            subject = self.read(self.estimator.open(image, admit), 0)
         except AgelensError as error:
             raise type(error)(f"Family photo {name}: {error}") from None
-        return Relative(self.model.appearance.fit(photo, points), estimate if years is None else years, male)
+        parameters = self.model.appearance.fit(subject.photo, subject.points)
+        return Relative(parameters, subject.years if years is None else years, subject.male)
 
-    def read(self, photo: Photo, index: int) -> tuple[Floats, float, float]:
-        """A face's 68 points, its estimated age and its chance of being male."""
-        detections = self.estimator.bundle.detector.detect(photo)
+    def read(self, photo: Photo, index: int) -> Subject:
+        found = self.estimator.bundle.detector.detect(photo)
+        photo, detections = found.photo, found.faces
         if not detections:
             raise NoFaceError("No face was found.")
         if index >= len(detections):
@@ -80,4 +90,5 @@ class Progressor:
         if "profile" in face.flags:
             raise ProfileError("The face is in profile; aging needs one that looks toward the camera.")
         male = face.gender.confidence if face.gender.label == "male" else 1 - face.gender.confidence
-        return self.model.finder.find([normalize(photo, detection.landmarks)])[0], face.age.years, male
+        aligned = self.model.finder.view.cut(photo, detection.landmarks)
+        return Subject(aligned.photo, self.model.finder.find([aligned])[0], face.age.years, male)

@@ -16,7 +16,6 @@ _PIXELS_A_STRIP = 2**19  # full-size work goes strip by strip, so memory does no
 _DEEPEST_WRINKLE = 0.3  # in log levels; stronger edges are glasses or hair, and stay
 _CONTRASTS = np.array([LUMA / 1.1, (4, -4, 0), (0, 3.3, -3.3)], np.float32)
 _WARM = np.array([-0.2, 0.05, 0.25], np.float32)  # light scatters in skin, so a fold is redder as well as darker
-_HUE_SHARE = 0.35  # colour needs none of the tables' enlargement, and shows as stains with it
 _GLOW = 0.17
 _USUAL_CONTRAST = 0.24
 _WHITE = log_levels(np.array([[255]], np.uint8)).item()
@@ -27,6 +26,7 @@ class Change:
     shape: Floats  # (68, 2), in the unit square
     shading: Floats  # (SIDE, SIDE, 3), added to the log levels
     smoothing: Floats  # (SIDE, SIDE): the share of the person's own fine detail that goes
+    hue_share: float  # how much of the shading's colour is applied
 
 
 def moved(sheet: Sheet, points: Floats, change: Change) -> Floats:
@@ -57,7 +57,7 @@ def rendered(photo: Photo, points: Floats, sheet: Sheet, change: Change) -> Pixe
     smooth = blurred(levels, 1.5 * fine)
     effect = cv2.remap(np.dstack([change.shading, change.smoothing]), on_sheet, None, cv2.INTER_LINEAR)
     face, skin = (cv2.remap(mask, on_sheet, None, cv2.INTER_LINEAR) for mask in (sheet.face, sheet.skin))
-    effect = _suited(effect, levels, smooth, face, skin, fine)
+    effect = _suited(effect, levels, smooth, face, skin, fine, change.hue_share)
     smooth_luma = cv2.transform(smooth, LUMA[None])
 
     result = source.copy()
@@ -92,7 +92,9 @@ def _shaded(pixels: Pixels, effect: Floats, smooth_luma: Floats) -> Pixels:
     return cv2.add(pixels, np.exp(levels) * (gain - 1), dtype=cv2.CV_8U)
 
 
-def _suited(effect: Floats, levels: Floats, smooth: Floats, face: Floats, skin: Floats, fine: float) -> Floats:
+def _suited(
+    effect: Floats, levels: Floats, smooth: Floats, face: Floats, skin: Floats, fine: float, hue_share: float
+) -> Floats:
     """The effect as this photo can carry it: on its skin only, and with no more colour or light than it has."""
     sample = smooth[::3, ::3][skin[::3, ::3] > 0.8]
     if not len(sample):
@@ -107,7 +109,7 @@ def _suited(effect: Floats, levels: Floats, smooth: Floats, face: Floats, skin: 
     hardness = min(max(math.sqrt(contrast / _USUAL_CONTRAST), 0.8), 1.3)
     shading = effect[..., :3] * (hardness * like_skin)[..., None]
     light = cv2.transform(shading, LUMA[None])
-    hue = _HUE_SHARE * (shading - light[..., None]) + np.minimum(light, 0)[..., None] * _WARM
+    hue = hue_share * (shading - light[..., None]) + np.minimum(light, 0)[..., None] * _WARM
 
     # Brows and shadows may fade into the skin around them, but nothing may outshine it by much.
     around = blurred(luma * weight, 3 * fine) / blurred(weight, 3 * fine)

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -12,14 +11,19 @@ from pydantic import BaseModel, Field
 from agelens.aging.model import AgingModel
 from agelens.bundle.names import located
 from agelens.bundle.stored import thaw
+from agelens.bundle.upgrade import upgraded
 from agelens.errors import BundleError
 from agelens.predictors.calibration import Calibration
 from agelens.predictors.heads import Heads
 from agelens.vision.descriptors import Descriptor
 from agelens.vision.detect import Detector
+from agelens.vision.quality import Quality
+from agelens.vision.view import View
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
+_REQUIRED_STAGES = ("detector", "descriptor", "heads", "calibration", "quality")
+_OPTIONAL_STAGES = ("gender_descriptor", "aging")
 
 
 class Manifest(BaseModel):
@@ -44,9 +48,14 @@ class Folder:
                 raise BundleError(
                     f"{file} has format {fields['format']}; this agelens reads up to {FORMAT}. Upgrade agelens."
                 )
-            self.manifest = Manifest.model_validate(fields)
-        except (ValueError, KeyError, TypeError) as error:
+            self.manifest = Manifest.model_validate(upgraded(fields))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise BundleError(f"{file} is damaged: it is not a bundle's manifest.") from error
+        if unknown := sorted(self.manifest.stages.keys() - {*_REQUIRED_STAGES, *_OPTIONAL_STAGES}):
+            raise BundleError(f"{file} is damaged, or needs a newer agelens: the stage {unknown[0]!r} is unknown.")
+        # Of the manifest as it is stored, so that a bundle has the same id in every release.
+        contents = json.dumps([fields["stages"], fields["files"]], sort_keys=True)
+        self.id = f"{self.manifest.name}@{hashlib.sha256(contents.encode()).hexdigest()[:8]}"
 
     def _read(self, name: str) -> bytes:
         try:
@@ -65,9 +74,9 @@ class Folder:
             raise BundleError(f"{self.path / MANIFEST} has no {name}. `agelens-train fit` completes a bundle.")
         try:
             return thaw(name, self.manifest.stages[name], self.checked)
-        except (KeyError, TypeError) as error:
+        except (ValueError, TypeError) as error:
             raise BundleError(
-                f"{self.path / MANIFEST} is damaged, or needs a newer agelens: its {name} has {error}."
+                f"{self.path / MANIFEST} is damaged, or needs a newer agelens: in its {name}, {error}."
             ) from error
 
     def optional_stage(self, name: str) -> Any:
@@ -76,22 +85,24 @@ class Folder:
 
 @dataclass(frozen=True)
 class Bundle:
+    id: str
     manifest: Manifest
     detector: Detector
     descriptor: Descriptor
     heads: Heads
     calibration: Calibration
+    quality: Quality
     gender_descriptor: Descriptor | None  # where the gender model reads another descriptor than the age models
     aging: AgingModel | None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None) -> "Bundle":
         folder = Folder(path)
-        stages = {name: folder.stage(name) for name in ("detector", "descriptor", "heads", "calibration")}
-        optional = {name: folder.optional_stage(name) for name in ("gender_descriptor", "aging")}
-        return cls(folder.manifest, **stages, **optional)
+        stages = {name: folder.stage(name) for name in _REQUIRED_STAGES}
+        optional = {name: folder.optional_stage(name) for name in _OPTIONAL_STAGES}
+        return cls(folder.id, folder.manifest, **stages, **optional)
 
-    @cached_property
-    def id(self) -> str:
-        contents = json.dumps([self.manifest.stages, self.manifest.files], sort_keys=True)
-        return f"{self.manifest.name}@{hashlib.sha256(contents.encode()).hexdigest()[:8]}"
+    @property
+    def views(self) -> tuple[View, View, View]:
+        """Those that quality, age and gender are read from."""
+        return self.quality.view, self.descriptor.view, (self.gender_descriptor or self.descriptor).view

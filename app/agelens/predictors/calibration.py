@@ -5,30 +5,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from agelens.arrays import Floats
+from agelens.predictors.cues import CUES, Evidence, cue_values
 from agelens.predictors.heads import OLDEST
-from agelens.vision.descriptors import Descriptor, NetworkDescriptor
-
-
-def doubt_cues(descriptor: Descriptor, features: Floats, quality: Floats, years: Floats) -> Floats:
-    """The crop's quality and, from a network, how much it leaves open below and above `years`."""
-    if not isinstance(descriptor, NetworkDescriptor):
-        return quality
-    chances = descriptor.own_distribution(features)
-    gaps = np.arange(chances.shape[1]) - years[:, None]
-    above = (chances * np.maximum(gaps, 0)).sum(axis=1)
-    below = above - (chances * gaps).sum(axis=1)
-    return np.column_stack([quality, np.log(0.2 + below), np.log(0.2 + above)])
 
 
 @dataclass(frozen=True)
 class Calibration:
     """The error is one shape, stretched by a scale below the estimate and another above it."""
 
+    cues: tuple[str, ...]  # names in `CUES`
     knots: Floats  # ages between which the log scales are linear
     by_age: Floats  # (2, knots)
     by_cue: Floats  # (cues, 2)
     errors: Floats  # the shape: scaled errors, ascending,
     shares: Floats  # and the share of faces at or under each
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.cues if name not in CUES]:
+            raise ValueError(f"the cue {unknown[0]!r} is unknown")
+        if len(self.cues) != len(self.by_cue):
+            raise ValueError(f"{len(self.cues)} cues are named, and {len(self.by_cue)} have weights")
+
+    def ages(self, evidence: Evidence) -> "AgeDistribution":
+        return self.distribution(evidence.years, cue_values(self.cues, evidence))
 
     def distribution(self, years: Floats, cues: Floats) -> "AgeDistribution":
         by_age = np.array([np.interp(years, self.knots, side) for side in self.by_age])

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 from agelens.arrays import Floats
-from agelens.vision.descriptors import equalized_grey
-from agelens.vision.normalize import AlignedFace
+from agelens.vision.descriptors import Description, equalized_grey
+from agelens.vision.view import STANDARD_VIEW, AlignedFace, View
 
 _ORIENTATIONS = 8
 _BANDS = (((5, 7), 6), ((9, 11), 8), ((13, 15), 10), ((17, 19), 12))  # two filter sizes, and the cell's
@@ -43,6 +43,7 @@ def _features(grey: Floats) -> Floats:
 @dataclass(frozen=True)
 class BifDescriptor:
     name: ClassVar[str] = "bif"
+    view: View = STANDARD_VIEW
 
-    def describe(self, faces: Sequence[AlignedFace]) -> Floats:
-        return np.array([_features(equalized_grey(face.crop)) for face in faces])
+    def describe(self, faces: Sequence[AlignedFace]) -> Description:
+        return Description(np.array([_features(equalized_grey(crop)) for crop in self.view.shown(faces)]))

@@ -7,25 +7,33 @@ from typing import ClassVar, Protocol
 import cv2
 import numpy as np
 
-from agelens.arrays import Floats, Integers, Pixels
+from agelens.arrays import Floats, Pixels
 from agelens.vision.network import Network
-from agelens.vision.normalize import SIDE, AlignedFace
-from agelens.vision.photo import GREY
+from agelens.vision.view import STANDARD_VIEW, AlignedFace, View
 
-_BATCH = 4  # larger batches fall out of the processor's cache and run slower
 _PAPER_SIDE = 60
-_PAPER_REGION = (slice(SIDE * 3 // 16, SIDE * 15 // 16), slice(SIDE // 8, SIDE * 7 // 8))
+
+
+@dataclass(frozen=True)
+class Description:
+    features: Floats  # (faces, features)
+    chances: Floats | None = None  # (faces, ages): of ages 0, 1, 2, ..., from a descriptor that learnt to tell age
 
 
 class Descriptor(Protocol):
     name: ClassVar[str]
 
-    def describe(self, faces: Sequence[AlignedFace]) -> Floats: ...
+    @property
+    def view(self) -> View: ...
+
+    def describe(self, faces: Sequence[AlignedFace]) -> Description:
+        """`faces` were cut by this descriptor's `view`; training may have augmented their pixels since."""
 
 
 def equalized_grey(crop: Pixels) -> Floats:
     """Guo et al.'s input: 60 x 60 without the background, equalized, zero mean, unit variance."""
-    grey = cv2.cvtColor(crop[_PAPER_REGION], cv2.COLOR_RGB2GRAY)
+    side = len(crop)
+    grey = cv2.cvtColor(crop[side * 3 // 16 : side * 15 // 16, side // 8 : side * 7 // 8], cv2.COLOR_RGB2GRAY)
     small = cv2.resize(grey, (_PAPER_SIDE, _PAPER_SIDE), interpolation=cv2.INTER_AREA)
     levels = cv2.equalizeHist(small).astype(np.float32)
     standard: Floats = (levels - levels.mean()) / (levels.std() + 1e-6)
@@ -35,29 +43,29 @@ def equalized_grey(crop: Pixels) -> Floats:
 @dataclass(frozen=True)
 class PixelDescriptor:
     name: ClassVar[str] = "pixels"
+    view: View = STANDARD_VIEW
 
-    def describe(self, faces: Sequence[AlignedFace]) -> Floats:
-        return np.array([equalized_grey(face.crop).ravel() for face in faces])
+    def describe(self, faces: Sequence[AlignedFace]) -> Description:
+        return Description(np.array([equalized_grey(crop).ravel() for crop in self.view.shown(faces)]))
 
 
 @dataclass(frozen=True)
 class NetworkDescriptor:
     name: ClassVar[str] = "network"
     network: Network
-    age_weights: Floats  # the layer it was trained through: (features, ages)
-    age_bias: Floats
-    margins: Integers  # top, bottom, left and right: pixels of the crop that it is not shown
+    view: View
+    batch: int  # the most faces that the network is given at once
+    age_weights: Floats | None = None  # (features, ages): the layer that it was trained through, if any
+    age_bias: Floats | None = None
 
-    def describe(self, faces: Sequence[AlignedFace]) -> Floats:
-        top, bottom, left, right = self.margins.tolist()
-        shown = np.s_[top : SIDE - bottom, left : SIDE - right]
-        crops = np.full((len(faces), SIDE, SIDE, 3), GREY[0], np.uint8)
-        for crop, face in zip(crops, faces, strict=True):
-            crop[shown] = face.crop[shown]
-        return np.concatenate([self.network(crops[start : start + _BATCH]) for start in range(0, len(faces), _BATCH)])
+    def describe(self, faces: Sequence[AlignedFace]) -> Description:
+        batches = (faces[start : start + self.batch] for start in range(0, len(faces), self.batch))
+        features = np.concatenate([self.network(self.view.shown(batch)) for batch in batches])
+        return Description(features, self.chances(features))
 
-    def own_distribution(self, features: Floats) -> Floats:
-        """The network's own chances of ages 0, 1, 2, ... Serving reads only their spread."""
+    def chances(self, features: Floats) -> Floats | None:
+        if self.age_weights is None:
+            return None
         logits = features @ self.age_weights + self.age_bias
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         chances: Floats = odds / odds.sum(axis=1, keepdims=True)

@@ -12,10 +12,9 @@ STRIDE = 8
 SMALLEST, LARGEST = 12, 72  # face sizes, in pixels, that the network is trained to mark
 TYPICAL = 30  # sizes are predicted as a log ratio to this
 _PYRAMID_STEP = 3
-_SAME_PLACE = 0.3
 
 
-def propose(network: Network, pixels: Pixels, min_logit: float, most: int) -> Floats:
+def propose(network: Network, pixels: Pixels, min_logit: float, most: int, same_place: float) -> Floats:
     """Rows of centre x, centre y, size and logit, most promising first."""
     height, width = pixels.shape[:2]
     found, level = [], pixels
@@ -29,7 +28,7 @@ def propose(network: Network, pixels: Pixels, min_logit: float, most: int) -> Fl
         level = cv2.resize(halved(level), size)
     marks = np.concatenate(found)
     boxes = boxes_around(marks[:, :2], marks[:, [2, 2]])
-    kept = cv2.dnn.NMSBoxes(boxes.tolist(), (marks[:, 3] - min_logit).tolist(), 0, _SAME_PLACE, top_k=20 * most)
+    kept = cv2.dnn.NMSBoxes(boxes.tolist(), (marks[:, 3] - min_logit).tolist(), 0, same_place, top_k=20 * most)
     return marks[list(kept[:most])]
 
 

@@ -11,7 +11,6 @@ from agelens.aging.points import PointFinder
 from agelens.aging.skin import Sheet
 from agelens.arrays import Floats
 from agelens.vision.decode import decode
-from agelens.vision.normalize import normalize
 from agelens_train.aging.appearance import appearance_model, procrustes_frame
 from agelens_train.aging.sheet import sheet_around
 from agelens_train.aging.tables import (
@@ -50,8 +49,7 @@ def balanced(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def found_points(finder: PointFinder, path: Path, landmarks: Floats) -> Floats:
-    points: Floats = finder.find([normalize(decode(path), landmarks)])[0]
-    return points
+    return finder.points(decode(path), landmarks)
 
 
 def _flatten(stage: tuple[ShapeFrame, Sheet], path: Path, points: Floats) -> tuple[Floats, ...]:

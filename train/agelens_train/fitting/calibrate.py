@@ -19,15 +19,18 @@ _LEAST_SHARE = 1e-6
 _TEENAGE_SHARE, _MOST_TEENAGE_WEIGHT = 0.12, 4
 
 
-def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats) -> Calibration:
-    """`years` are estimates for faces that the model did not see; `low` to `high` holds each true age."""
+def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats, names: tuple[str, ...]) -> Calibration:
+    """`years` are estimates for faces that the model did not see; `low` to `high` holds each true age.
+
+    `cues` has a column for each of `names`.
+    """
     if (exact := low == high).sum() >= _ENOUGH_EXACT:
         years, cues, low, high, exact = (column[exact] for column in (years, cues, low, high, exact))
     low, high = _with_newborns(low, high)
     weights = _weights(years, teenage_minors(low, high))
     by_age, by_cue = _log_scales(years, cues, low - 0.5 - years, high + 0.5 - years, low <= 0, weights)
     shares = expit(np.linspace(logit(_LEAST_SHARE), -logit(_LEAST_SHARE), _SHAPE_POINTS))
-    logistic = Calibration(_KNOTS, by_age, by_cue, logit(shares), shares)
+    logistic = Calibration(names, _KNOTS, by_age, by_cue, logit(shares), shares)
 
     # A label in whole years stands for a range of one year; spreading it undoes the rounding.
     spread = low[:, None] + np.linspace(-0.4, 0.4, 5)

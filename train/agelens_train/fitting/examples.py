@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from agelens.arrays import Floats, Integers
+from agelens.arrays import Floats, Integers, Records
 from agelens_train.datasets.splits import ALWAYS_TRAINED
 
 
 @dataclass(frozen=True)
 class Examples:
     features: Floats
-    quality: Floats
+    chances: Floats | None  # the descriptor's own, of each age
+    quality: Records
     low: Floats  # the age, or the ends of its band
     high: Floats
     ages: Floats  # to fit on: inside a band, a guess
-    own: Floats  # the age that the descriptor itself reads; only a network does, else NaN
+    own: Floats  # the age that the descriptor itself reads; NaN if it has no chances
     gender: Floats  # as labelled: 0 female, 1 male, NaN unknown
     male: Floats  # to fit on: where unknown, a guess
     source: Integers
@@ -27,7 +28,8 @@ class Examples:
         return len(self.ages)
 
     def __getitem__(self, rows: Any) -> "Examples":
-        return Examples(*(getattr(self, field.name)[rows] for field in fields(self)))
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: column[rows] for name, column in columns.items() if column is not None})
 
     def folds(self) -> Iterator[tuple["Examples", "Examples"]]:
         """Training and held-out rows; the latter, joined, are `held_out()`."""

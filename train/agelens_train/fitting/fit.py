@@ -12,22 +12,23 @@ from agelens.bundle.folder import Folder
 from agelens.bundle.stored import freeze
 from agelens.bundle.writing import Draft
 from agelens.errors import OptionError
-from agelens.predictors.calibration import doubt_cues
+from agelens.predictors.cues import Evidence, available_cues, cue_values
 from agelens.predictors.heads import Heads
 from agelens.vision.bif import BifDescriptor
-from agelens.vision.descriptors import Descriptor, NetworkDescriptor, PixelDescriptor
+from agelens.vision.descriptors import Descriptor, PixelDescriptor
+from agelens.vision.quality import STANDARD_QUALITY, Quality
 from agelens_train.datasets.labels import draw_shares
 from agelens_train.datasets.portraits import counts
 from agelens_train.datasets.splits import ALWAYS_TRAINED, with_folds
 from agelens_train.errors import DataError
 from agelens_train.estimators import LARR
-from agelens_train.faces import describe_faces
+from agelens_train.faces import Described, describe_faces
 from agelens_train.fitting.calibrate import calibrate
 from agelens_train.fitting.examples import Examples
 from agelens_train.fitting.heads import fit_heads, principal_basis
 from agelens_train.fitting.methods import has_both_genders
 
-WEAR = 0.7
+AUGMENTATION = 0.7
 _FEWEST_PHOTOS = 50
 _MOST_ROWS = 30_000
 _BALANCE = 0.3
@@ -40,7 +41,8 @@ def descriptor_named(name: str, base: Folder) -> Descriptor:
         return AamDescriptor(aging.finder, aging.appearance)
     if name != "network":
         return BifDescriptor() if name == "bif" else PixelDescriptor()
-    if not isinstance(network := base.stage("descriptor"), NetworkDescriptor):
+    network: Descriptor = base.stage("descriptor")
+    if network.name != name:
         raise OptionError(f"{base.path} has no descriptor network.")
     return network
 
@@ -70,6 +72,7 @@ def fit_bundle(
     same_descriptor = _same(draft.stages["descriptor"], descriptor)
     if not same_descriptor:
         draft.add("descriptor", descriptor, {}, {})
+    quality = base.optional_stage("quality") or STANDARD_QUALITY
     base_heads: Heads | None = base.optional_stage("heads")
     base_reads = base.optional_stage("gender_descriptor") or base.stage("descriptor")
 
@@ -80,43 +83,50 @@ def fit_bundle(
         male = np.where(np.isnan(male), guesses > 0.5, male)
     elif keep_gender:
         raise DataError(f"The data has too few gender labels, and {base.path} has no gender model to keep.")
-    examples = described_examples(rows.assign(male=np.nan_to_num(male)), descriptor, cache)
+    examples = described_examples(rows.assign(male=np.nan_to_num(male)), descriptor, cache, quality)
 
     gender = base_heads.gender if base_heads and keep_gender else None
     fitted = fit_heads(examples, method, base_heads if same_descriptor else None, gender)
     if base_heads and fitted.heads.gender is base_heads.gender and not _same(base_reads, descriptor):
         draft.add("gender_descriptor", base_reads, {}, {})
     held = examples.held_out()
-    cues = doubt_cues(descriptor, held.features, held.quality, fitted.held_out_years)
-    calibration = calibrate(fitted.held_out_years, cues, held.low, held.high)
+    evidence = Evidence(fitted.held_out_years, fitted.held_out_male, held.features, held.chances, held.quality)
+    cues = available_cues(evidence)
+    calibration = calibrate(evidence.years, cue_values(cues, evidence), held.low, held.high, cues)
 
     always = rows["fold"] == ALWAYS_TRAINED
     draft.add("heads", fitted.heads, fitted.settings, counts(rows[always] if always.any() else rows))
     draft.add("calibration", calibration, {}, counts(rows[~always]))
+    draft.add("quality", quality, {}, {})
     return draft
 
 
-def described_examples(rows: pd.DataFrame, descriptor: Descriptor, cache: Path | None) -> Examples:
-    """Held-out faces come twice, clean and worn, so that calibration learns what wear costs.
+def described_examples(
+    rows: pd.DataFrame, descriptor: Descriptor, cache: Path | None, quality: Quality = STANDARD_QUALITY
+) -> Examples:
+    """Held-out faces come twice, clean and augmented, so that calibration learns what a poor photo costs.
 
-    A network describes the photos that it learnt from too well, so its heads train on worn copies.
+    A descriptor that learnt to tell age describes its training photos too well, so its heads train on augmented copies.
     """
     held = rows["fold"] != ALWAYS_TRAINED
-    clean, worn = (rows[held], rows) if isinstance(descriptor, NetworkDescriptor) else (rows, rows[held])
-    parts = describe_faces(clean, descriptor, cache), describe_faces(worn, descriptor, cache, WEAR)
-    features, quality = np.vstack([part.features for part in parts]), np.vstack([part.quality for part in parts])
-    both = pd.concat([clean, worn])
+    learnt_ages = describe_faces(rows.iloc[:1], descriptor, None).chances is not None
+    clean, augmented = (rows[held], rows) if learnt_ages else (rows, rows[held])
+    described = Described.joined([
+        describe_faces(clean, descriptor, cache, 0.0, quality),
+        describe_faces(augmented, descriptor, cache, AUGMENTATION, quality),
+    ])  # fmt: skip
+    both = pd.concat([clean, augmented])
     low, high, gender, male, fold = (both[name].to_numpy() for name in ("low", "high", "gender", "male", "fold"))
-    own, source = own_years(descriptor, features), both["source"].factorize()[0]
-    examples = Examples(features, quality, low, high, (low + high) / 2, own, gender, male, source, fold)
+    columns = (low, high, (low + high) / 2, own_years(described), gender, male, both["source"].factorize()[0], fold)
+    examples = Examples(described.features, described.chances, described.quality, *columns)
     return replace(examples, ages=_ages_inside_bands(examples))
 
 
-def own_years(descriptor: Descriptor, features: Floats) -> Floats:
-    """The median of a network's own output; NaN from any other descriptor."""
-    if not isinstance(descriptor, NetworkDescriptor):
-        return np.full(len(features), np.nan)
-    under = descriptor.own_distribution(features).cumsum(axis=1)
+def own_years(described: Described) -> Floats:
+    """The median of the descriptor's own chances; NaN if it has none."""
+    if described.chances is None:
+        return np.full(len(described.features), np.nan)
+    under = described.chances.cumsum(axis=1)
     return np.array([np.interp(0.5, each, np.arange(len(each)) + 0.5) for each in under])
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
-from agelens.arrays import Floats
-from agelens.predictors.heads import Heads, logistic
+from agelens.arrays import Floats, logistic
+from agelens.predictors.heads import Heads
 from agelens.predictors.linear import Affine, Predictor
 from agelens_train.datasets.splits import ALWAYS_TRAINED
 from agelens_train.estimators import JointGenderAge
@@ -31,6 +31,7 @@ class Fitted:
     heads: Heads
     settings: Settings
     held_out_years: Floats
+    held_out_male: Floats
 
 
 def principal_basis(features: Floats, faintest: float = 1e-7) -> Affine:
@@ -82,7 +83,7 @@ def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, g
         each.years(each.manifold.predict(held.features), chance)
         for each, (_, held), chance in zip(by_fold, folds, by_fold_male, strict=True)
     ]
-    return Fitted(heads, {"method": name} | settings | gender_settings, np.concatenate(years))
+    return Fitted(heads, {"method": name} | settings | gender_settings, np.concatenate(years), male)
 
 
 def _fit_once(

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from agelens.arrays import Floats
-from agelens.vision.detect import CHECK_CONTEXT, Detector
 from agelens.vision.geometry import boxes_around, overlaps, square_frame, to_photo
 from agelens.vision.photo import Photo
+from agelens.vision.two_stage import TwoStageDetector
 from agelens_train.augment import relit
 from agelens_train.networks.proposer import Shot
 
@@ -19,13 +19,13 @@ _SCENES_A_TEXTURE = 3
 _HARDEST_SHARE, _HARDEST_REPEATS = 0.15, 4
 
 
-def decoys(detector: Detector, shots: Sequence[Shot]) -> list[Decoy]:
+def decoys(detector: TwoStageDetector, shots: Sequence[Shot]) -> list[Decoy]:
     """From upright and turned photos, and from made-up textures."""
     found = []
     for index, (photo, labels) in enumerate(shots):
         for min_face, turns in ((20 if index % 4 == 1 else 40, 0), (60, 1 + index % 3)):
             frames, _ = detector.candidates(photo, detector.shrink(photo, min_face), turns)
-            sizes = np.abs(frames[:, :, :2]).sum(axis=2) / CHECK_CONTEXT
+            sizes = np.abs(frames[:, :, :2]).sum(axis=2) / detector.view.context
             boxes = boxes_around(to_photo(frames, np.array([[0.5, 0.5]]))[:, 0], sizes)
             found += [(photo, frame) for frame in frames[overlaps(boxes, labels.boxes).max(axis=1) < 0.15]]
     for seed in range(len(shots) // _SCENES_A_TEXTURE):
@@ -37,7 +37,7 @@ def decoys(detector: Detector, shots: Sequence[Shot]) -> list[Decoy]:
     return found
 
 
-def hardest_repeated(detector: Detector, wrong: Sequence[Decoy]) -> list[Decoy]:
+def hardest_repeated(detector: TwoStageDetector, wrong: Sequence[Decoy]) -> list[Decoy]:
     """All of them, with those that fool the verifier most several times over."""
     logits = np.array([detector.check(photo, frame[None])[0][0] for photo, frame in wrong])
     hardest = np.argsort(-logits)[: int(_HARDEST_SHARE * len(wrong))]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -18,8 +19,8 @@ from agelens.arrays import Floats, Pixels
 from agelens.vision.decode import decode
 from agelens.vision.descriptors import NetworkDescriptor
 from agelens.vision.network import Network
-from agelens.vision.normalize import SIDE, AlignedFace, normalize
 from agelens.vision.photo import GREY
+from agelens.vision.view import STANDARD_VIEW, AlignedFace
 from agelens_train.augment import weathered
 from agelens_train.datasets.labels import draw_shares
 from agelens_train.networks.clip import Clip
@@ -32,6 +33,9 @@ SCHEDULE = Schedule(steps=18_000, batch=128, rate=1.5e-3, turn=0.004)
 # What UTKFace's crops lack. Whether that rim is there tells the network which set a face is from, and
 # on `val` it then adds that set's bias to the age; so the network cuts it off, and runs a third faster.
 _TOP, _BOTTOM, _LEFT, _RIGHT = _MARGINS = (12, 4, 8, 8)
+VIEW = replace(STANDARD_VIEW, margins=np.array(_MARGINS))
+SIDE = VIEW.side
+_SERVED_BATCH = 4  # larger batches fall out of the processor's cache and run slower
 _WEAR = 0.75
 _BALANCE = 0.2
 _WIDTH = 128
@@ -102,7 +106,7 @@ def _sample(crops: Pixels, taught: Lessons, cumulated: Floats, random: np.random
 
 
 def _faces(rows: pd.DataFrame) -> Iterator[AlignedFace]:
-    return (normalize(decode(path), points) for path, points in zip(rows["path"], rows["landmarks"], strict=True))
+    return (VIEW.cut(decode(path), points) for path, points in zip(rows["path"], rows["landmarks"], strict=True))
 
 
 def _crops(rows: pd.DataFrame) -> Pixels:
@@ -151,4 +155,4 @@ def frozen(model: Describer) -> NetworkDescriptor:
     weights, bias = (parameter.detach().numpy() for parameter in (model.head.weight, model.head.bias))
     without_rim, *layers = model.trunk
     network = Network(to_onnx(nn.Sequential(without_rim, _LitFromTheRight(), *layers, model.neck), SIDE))
-    return NetworkDescriptor(network, weights[:-1].T.copy(), bias[:-1], np.array(_MARGINS))
+    return NetworkDescriptor(network, VIEW, _SERVED_BATCH, weights[:-1].T.copy(), bias[:-1])

@@ -11,8 +11,8 @@ from rich.progress import track
 from sklearn.linear_model import LogisticRegression
 
 from agelens.vision.decode import decode
-from agelens.vision.detect import CHECK_SIDE, Detector, distinct
 from agelens.vision.network import Network
+from agelens.vision.two_stage import TwoStageDetector
 from agelens_train.datasets.scenes import Scene
 from agelens_train.evaluation.detection import COUNTED_FROM, verdicts
 from agelens_train.networks.decoys import decoys, hardest_repeated
@@ -20,7 +20,7 @@ from agelens_train.networks.export import quantized, to_onnx
 from agelens_train.networks.loop import Schedule, train
 from agelens_train.networks.proposer import SIDE, Proposer, Shot, proposer_loss, proposer_sample
 from agelens_train.networks.teacher import Labelled, Teacher
-from agelens_train.networks.verifier import verifier_loss, verifier_network, verifier_sample
+from agelens_train.networks.verifier import VIEW, verifier_loss, verifier_network, verifier_sample
 
 PROPOSER = Schedule(steps=14_000, batch=64, rate=4e-3, turn=0.008)
 VERIFIER = Schedule(steps=6_000, batch=96, rate=1.5e-3, turn=0.004)
@@ -40,7 +40,7 @@ def train_detector(
     verifying: Schedule,
     *,
     pretrained: bool,
-) -> Detector:
+) -> TwoStageDetector:
     console = Console(stderr=True)
     wide = [_in_memory(teacher.scene(scene)) for scene in track(scenes, "Labelling scenes", console=console)]
     labelled = map(teacher.portrait, track(portraits, "Labelling portraits", console=console))
@@ -48,35 +48,34 @@ def train_detector(
 
     model = train(Proposer(), partial(proposer_sample, wide, close), proposer_loss, proposing, folder / "proposer.pt")
     proposer = Network(to_onnx(model, SIDE, any_size=True))
-    detector = Detector(proposer, proposer, _WORKING_FACE, _MIN_DECOY, np.zeros(3), _THRESHOLD)
+    detector = TwoStageDetector(proposer, proposer, VIEW, _WORKING_FACE, _MIN_DECOY, np.zeros(3), _THRESHOLD)
 
     wrong, checker = decoys(detector, wide + close[::8]), verifier_network(pretrained)
     for name in ("verifier", "verifier-again"):
         wrong = wrong if name == "verifier" else hardest_repeated(detector, wrong)
         sampler = partial(verifier_sample, wide, close, wrong)
         checker = train(checker, sampler, verifier_loss, verifying, folder / f"{name}.pt")
-        detector = replace(detector, verifier=Network(to_onnx(checker, CHECK_SIDE)))
+        detector = replace(detector, verifier=Network(to_onnx(checker, VIEW.side)))
     quick = quantized(proposer.model, partial(proposer_sample, wide, close))
     return calibrated(replace(detector, proposer=quick, min_proposal=_MIN_PROPOSAL), held_out)
 
 
 def _in_memory(labels: Labelled) -> Shot:
-    photo = decode(labels.path)
-    for scale in (1, 1 / 32):  # the whole pyramid now, so that the sampling process shares it
-        photo.pixels(scale)
+    photo = decode(labels.path).at(1)
+    photo.pixels(1 / 32)  # the whole pyramid now, so that the sampling process shares it
     return photo, labels
 
 
-def calibrated(detector: Detector, scenes: Sequence[Scene]) -> Detector:
+def calibrated(detector: TwoStageDetector, scenes: Sequence[Scene]) -> TwoStageDetector:
     """Weigh the two stages' logits into the probability that a box is a face."""
     # One made-up face and one made-up mistake keep the fit defined on very few scenes.
     logits, outcomes = [np.array([[1.0, 1.0], [-1.0, -1.0]])], [np.array([1.0, 0.0])]
     for scene in scenes:
-        photo = decode(scene.path)
+        photo = detector.load(decode(scene.path))
         frames, proposed = detector.candidates(photo, detector.shrink(photo, None))
         if len(frames):
             checked, boxes, _ = detector.check(photo, frames)
-            kept = distinct(boxes, checked, boxes[:, 3] >= COUNTED_FROM)
+            kept = detector.distinct(boxes, checked, boxes[:, 3] >= COUNTED_FROM)
             logits.append(np.column_stack([proposed, checked])[kept])
             outcomes.append(verdicts(scene, boxes[kept]))
     outcome = np.concatenate(outcomes)

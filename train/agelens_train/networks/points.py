@@ -12,12 +12,12 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from torch import Tensor
 
-from agelens.aging.points import COUNT, FINDER_SIDE, FINDER_VIEW, PointFinder
+from agelens.aging.points import COUNT, PointFinder
 from agelens.arrays import Floats, Integers
 from agelens.vision.decode import decode
-from agelens.vision.geometry import fitted_frame, mirrored, to_frame, within
+from agelens.vision.geometry import mirrored, square_frame, to_frame
 from agelens.vision.network import Network
-from agelens.vision.normalize import TEMPLATE
+from agelens.vision.view import STANDARD_VIEW
 from agelens_train.augment import reframed, relit, shaken, worn
 from agelens_train.datasets.points import INNER_COUNT, aaf_points, fgnet_points
 from agelens_train.errors import DataError
@@ -26,12 +26,13 @@ from agelens_train.networks.loop import Sample, Schedule, drawn, train
 from agelens_train.networks.mobilenet import Regressor
 
 SCHEDULE = Schedule(steps=2_400, batch=48, rate=1.5e-3, turn=0.004)
+VIEW = STANDARD_VIEW.reframed(square_frame((0.5, 0.56), 1.12), side=80)  # wide enough for the chin
 _Marked = tuple[bytes, Floats, Floats]  # a file, the finder's frame on it, and its points
 
 
 def _marked(rows: pd.DataFrame, read: Callable[[Path], Floats | None]) -> list[_Marked]:
     return [
-        (path.read_bytes(), within(fitted_frame(TEMPLATE, landmarks), FINDER_VIEW), points)
+        (path.read_bytes(), VIEW.frame(landmarks), points)
         for path, landmarks in zip(rows["path"], rows["landmarks"], strict=True)
         if (points := read(path)) is not None
     ]
@@ -57,7 +58,7 @@ def _sample(schemes: Sequence[tuple[Sequence[_Marked], Integers, int]], random: 
     target = np.full((COUNT + INNER_COUNT, 2), math.nan, np.float32)
     target[start : start + len(points)] = to_frame(frame, points)
     photo = decode(file)
-    crop = worn(relit(photo.crop(frame, FINDER_SIDE), random), random, 0.08)
+    crop = worn(relit(photo.crop(frame, VIEW.side), random), random, 0.08)
     return reframed(crop, photo, frame, random, (0.19, 0.19, 0.15, 0.2)), target.ravel()
 
 
@@ -76,6 +77,6 @@ def train_point_finder(rows: pd.DataFrame, folder: Path, schedule: Schedule, pre
         for faces, mean, start in zip((whole, inner), means, (0, COUNT), strict=True)
         if faces
     ]
-    model = Regressor(FINDER_SIDE, torch.from_numpy(np.vstack(means).ravel()).float(), pretrained)
+    model = Regressor(VIEW.side, torch.from_numpy(np.vstack(means).ravel()).float(), pretrained)
     trained = train(model, partial(_sample, schemes), _loss, schedule, folder / "points.pt")
-    return PointFinder(Network(to_onnx(trained, FINDER_SIDE)))
+    return PointFinder(Network(to_onnx(trained, VIEW.side)), VIEW)

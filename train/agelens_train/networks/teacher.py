@@ -34,7 +34,7 @@ class Teacher:
         self._yunet = cv2.FaceDetectorYN.create(str(yunet), "", (_SIDE, _SIDE), 0.6)
 
     def scene(self, scene: Scene) -> Labelled:
-        photo = decode(scene.path)
+        photo = decode(scene.path).at(1)
         landmarks = np.full((len(scene.boxes), 5, 2), np.nan)
         for index in np.flatnonzero(scene.valid & (scene.boxes[:, 3] >= _SMALLEST_WITH_LANDMARKS)):
             box = scene.boxes[index]
@@ -44,7 +44,7 @@ class Teacher:
         return Labelled(scene.path, scene.boxes, scene.valid, landmarks)
 
     def portrait(self, path: Path) -> Labelled | None:
-        photo = decode(path)
+        photo = decode(path).at(1)
         found = self._face_at(photo, np.array([0, 0, photo.width, photo.height]), 1.3)
         return found and Labelled(path, found[0][None], np.array([True]), found[1][None])
 

@@ -8,19 +8,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from agelens.vision.detect import CHECK_CONTEXT, CHECK_SIDE
 from agelens.vision.geometry import MIRRORED_LANDMARKS, centres, mirrored, square_frame, to_frame, within
+from agelens.vision.view import BoxView
 from agelens_train.augment import relit, worn
 from agelens_train.networks.decoys import Decoy
 from agelens_train.networks.loop import Sample, drawn
 from agelens_train.networks.mobilenet import Regressor
 from agelens_train.networks.proposer import Shot, pick_face, tilt
 
+VIEW = BoxView(side=56, context=1.45, detail=80)
 _OUTPUTS = 15  # logit; log width and height; centre and five landmarks, from the crop's middle
 
 
 def verifier_network(pretrained: bool) -> Regressor:
-    return Regressor(CHECK_SIDE, torch.zeros(_OUTPUTS), pretrained)
+    return Regressor(VIEW.side, torch.zeros(_OUTPUTS), pretrained)
 
 
 def verifier_sample(
@@ -40,14 +41,14 @@ def verifier_sample(
         # A sideways or upside-down face counts as none: it is found when the photo is turned.
         turns = random.integers(1, 4) if kind > 0.94 else 0
         angle = tilt(random) / 2 + turns * math.pi / 2 if turns else tilt(random)
-        frame = square_frame(centres(box) + random.normal(0, 0.07 * size, 2), CHECK_CONTEXT * size, angle)
+        frame = square_frame(centres(box) + random.normal(0, 0.07 * size, 2), VIEW.context * size, angle)
         if flip:
             frame, landmarks = mirrored(frame), landmarks[MIRRORED_LANDMARKS]
         target[0] = turns == 0
         if not turns:
             target[1:3] = np.log(box[2:] / size)
             target[3:] = (to_frame(frame, np.vstack([centres(box), landmarks])) - 0.5).ravel()
-    return worn(relit(photo.crop(frame, CHECK_SIDE), random), random, 0.08), target
+    return worn(relit(photo.crop(frame, VIEW.side), random), random, 0.08), target
 
 
 def verifier_loss(output: Tensor, target: Tensor) -> dict[str, Tensor]:

@@ -21,6 +21,7 @@ from agelens_train.datasets.points import fgnet_points
 from agelens_train.errors import DataError
 from agelens_train.evaluation.figures import panels
 from agelens_train.evaluation.papers.findings import Findings
+from agelens_train.evaluation.papers.plain_aging import plain_change
 from agelens_train.evaluation.papers.study import Study
 
 PAPER = {"plain": 19.5}  # judged by viewers
@@ -34,13 +35,13 @@ class _Subject:
     """One photo, read once, and its changes under each method."""
 
     def __init__(self, progressor: Progressor, path: Any) -> None:
-        self.model, self.photo = progressor.model, decode(path)
-        self.points, self.years, self.male = progressor.read(self.photo, 0)
+        self.model, read = progressor.model, progressor.read(decode(path), 0)
+        self.photo, self.points, self.years, self.male = read.photo, read.points, read.years, read.male
 
     def changes(self, target: float) -> dict[str, Change]:
         return {
             "ours": self.model.change(self.years, target, self.male),
-            "plain": self.model.paper_change(self.photo, self.points, target),
+            "plain": plain_change(self.model, self.photo, self.points, target),
         }
 
     def painted(self, change: Change) -> Pixels:
@@ -109,7 +110,7 @@ def _pairs(progressor: Progressor, rows: pd.DataFrame) -> pd.DataFrame:
         columns=["path", "later", "target"],
     )
 
-    def looks(photo: Photo, points: Any) -> tuple[Floats, Floats]:
+    def appearance(photo: Photo, points: Any) -> tuple[Floats, Floats]:
         return frame.shape(points), frame.texture(*frame.grey_close_up(photo, points))
 
     records = []
@@ -118,9 +119,9 @@ def _pairs(progressor: Progressor, rows: pd.DataFrame) -> pd.DataFrame:
     ):
         own: Any = fgnet_points(pair.path)
         subject.points = own
-        later_shape, later_texture = looks(decode(pair.later), fgnet_points(pair.later))
-        versions = {"unchanged": looks(subject.photo, own)} | {
-            name: looks(Photo.of(subject.painted(change)), moved(sheet, own, change))
+        later_shape, later_texture = appearance(decode(pair.later), fgnet_points(pair.later))
+        versions = {"unchanged": appearance(subject.photo, own)} | {
+            name: appearance(Photo.of(subject.painted(change)), moved(sheet, own, change))
             for name, change in subject.changes(pair.target).items()
         }
         records += [

@@ -1,0 +1,55 @@
+"""Named cues of doubt, which widen or narrow a face's age interval."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from agelens.arrays import Floats, Records
+from agelens.errors import BundleError
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the earlier stages found, one row a face."""
+
+    years: Floats
+    male: Floats
+    features: Floats
+    chances: Floats | None  # the descriptor's own, of ages 0, 1, 2, ...
+    quality: Records
+
+    @cached_property
+    def spread(self) -> tuple[Floats, Floats] | None:
+        """Log of how many years the descriptor's own chances leave open below the estimate, and above it."""
+        if self.chances is None:
+            return None
+        gaps = np.arange(self.chances.shape[1]) - self.years[:, None]
+        above = (self.chances * np.maximum(gaps, 0)).sum(axis=1)
+        below = above - (self.chances * gaps).sum(axis=1)
+        return np.log(0.2 + below), np.log(0.2 + above)
+
+
+# Bundles store these names, so a released cue never changes. Each gives one number a face, or None if it cannot.
+CUES: dict[str, Callable[[Evidence], Floats | None]] = {
+    "enlargement": lambda evidence: evidence.quality["enlargement"],
+    "sharpness": lambda evidence: evidence.quality["sharpness"],
+    "greyness": lambda evidence: evidence.quality["greyness"],
+    "spread_below": lambda evidence: evidence.spread and evidence.spread[0],
+    "spread_above": lambda evidence: evidence.spread and evidence.spread[1],
+}
+
+
+def available_cues(evidence: Evidence) -> tuple[str, ...]:
+    return tuple(name for name, cue in CUES.items() if cue(evidence) is not None)
+
+
+def cue_values(names: Sequence[str], evidence: Evidence) -> Floats:
+    """(faces, names)"""
+    values = np.empty((len(evidence.years), len(names)))
+    for column, name in enumerate(names):
+        if (cue := CUES[name](evidence)) is None:
+            raise BundleError(f"The calibration reads the cue {name}, which this bundle's descriptor cannot give.")
+        values[:, column] = cue
+    return values
