@@ -1,4 +1,4 @@
-"""What each stage adds to the network's own output, and how the answer moves when a photo is worn."""
+"""What each stage adds to the network's own output, and how the answer moves when a photo is degraded."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -54,7 +54,7 @@ def stages(rows: pd.DataFrame, cache: Cache) -> None:
     show("Mean absolute error, years", errors)
 
 
-def wear(rows: pd.DataFrame) -> None:
+def robustness(rows: pd.DataFrame) -> None:
     estimator, images = Estimator(), [Image.open(path).convert("RGB") for path in rows["path"]]
     table, truth, first = {}, rows["low"].to_numpy(), None
     for name, change in CHANGES.items():
@@ -71,11 +71,11 @@ def wear(rows: pd.DataFrame) -> None:
     show(f"Years, on {len(rows)} photos", table)
 
 
-def main(data: Data, split: str = "test", cache: Cache = CACHE, worn: int = 400) -> None:
+def main(data: Data, split: str = "test", cache: Cache = CACHE, photos: int = 400) -> None:
     inputs = Inputs.read(data)
     rows = inputs.faces(Folder().stage("detector"), cache, inputs.rows(split).query("low == high"))
     stages(rows, cache)
-    wear(rows.sample(worn, random_state=0))
+    robustness(rows.sample(photos, random_state=0))
 
 
 if __name__ == "__main__":

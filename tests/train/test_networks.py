@@ -20,7 +20,7 @@ def test_the_detector_trains_and_exports(tmp_path, research_rows):
         tmp_path / "scenes.csv", index=False
     )
     research_rows("utkface", "val").head(20).assign(split="train").to_csv(tmp_path / "faces.csv", index=False)
-    teacher = SHARED / "peers" / "yunet_n_dynamic.onnx"
+    labeller = SHARED / "peers" / "yunet_n_dynamic.onnx"
     run(
         "agelens_train",
         "detector",
@@ -28,8 +28,8 @@ def test_the_detector_trains_and_exports(tmp_path, research_rows):
         "faces.csv",
         "--out",
         "new",
-        "--teacher",
-        teacher,
+        "--labeller",
+        labeller,
         *QUICK,
         cwd=tmp_path,
     )

@@ -116,9 +116,9 @@ def test_folders_in_their_own_naming(tmp_path):
 @pytest.mark.parametrize("count", [200, 3000])
 def test_groups_and_near_duplicates_share_a_fold_and_test_rows_leak_nowhere(count):
     random = np.random.default_rng(0)
-    looks = random.normal(size=(count, 225))
-    looks[1::4] = looks[::4] + random.normal(0, 0.05, (count // 4, 225))
-    rows = pd.DataFrame({"number": range(count), "signature": list(looks), "source": "mine", "split": ""})
+    signatures = random.normal(size=(count, 225))
+    signatures[1::4] = signatures[::4] + random.normal(0, 0.05, (count // 4, 225))
+    rows = pd.DataFrame({"number": range(count), "signature": list(signatures), "source": "mine", "split": ""})
     rows["group"] = [str(number // 4) if number % 4 > 0 else "" for number in range(count)]
     rows.loc[0, "split"] = "test"
     folded = with_folds(rows)

@@ -1,4 +1,4 @@
-"""Wear that real photos show: old prints, scans, webcams, bad light, heavy compression."""
+"""Augmentation with the flaws of real photos: old prints, scans, webcams, bad light, heavy compression."""
 
 import math
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ def relit(pixels: Pixels, random: np.random.Generator, grey_share: float = 0.2) 
     return cv2.LUT(pixels, (curve * 255 + 0.5).astype(np.uint8)[None])
 
 
-def worn(pixels: Pixels, random: np.random.Generator, share: float) -> Pixels:
+def degraded(pixels: Pixels, random: np.random.Generator, share: float) -> Pixels:
     """Blur, low resolution, sharpening, grain and JPEG blocks, each in about `share` of calls."""
     height, width = pixels.shape[:2]
     chance = random.random(5) / share
@@ -78,13 +78,13 @@ def printed(pixels: Pixels, random: np.random.Generator) -> Pixels:
     return print_
 
 
-def weathered(crop: Pixels, random: np.random.Generator, strength: float) -> Pixels:
+def augmented_pixels(crop: Pixels, random: np.random.Generator, strength: float) -> Pixels:
     is_print = random.random() < 0.4 * strength
     crop = relit(crop, random, grey_share=0.45 if is_print else 0.15)
-    return worn(printed(crop, random) if is_print else crop, random, 0.16 * strength)
+    return degraded(printed(crop, random) if is_print else crop, random, 0.16 * strength)
 
 
-def shaken(frame: Floats, random: np.random.Generator, strength: float) -> Floats:
+def jittered(frame: Floats, random: np.random.Generator, strength: float) -> Floats:
     """Off by as much as a detector is."""
     centre, size, angle = (
         random.normal(0.5, 0.022 * strength, 2),
@@ -115,7 +115,7 @@ def augmented_face(
     view: View, photo: Photo, landmarks: Floats, random: np.random.Generator, strength: float = 1.0
 ) -> AlignedFace:
     """The view's crop as another photo of the face might show it: mirrored, framed tighter, relit and degraded."""
-    frame = shaken(view.frame(landmarks), random, strength)
+    frame = jittered(view.frame(landmarks), random, strength)
     face = view.cut_at(photo, mirrored(frame) if random.random() < 0.5 else frame)
-    crop = weathered(face.crop, random, strength)
+    crop = augmented_pixels(face.crop, random, strength)
     return replace(face, crop=reframed(crop, photo, face.frame, random, (0.14, 0.14, 0.17, 0.09), view.fill))

@@ -1,14 +1,19 @@
-"""Runs a function over many photos on all cores, and remembers the results on disk."""
+"""Remembers results and checkpoints on disk, each under a key of all that shapes it."""
 
 import ast
 import hashlib
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import cv2
 import joblib
+import numpy as np
+import PIL
+import pillow_heif
 
 import agelens
 from agelens.bundle.stored import freeze, thaw
@@ -16,15 +21,19 @@ from agelens.process import use_one_thread
 from agelens_train.parallel import in_parallel
 
 _PHOTOS_A_CHUNK = 256
-_CODE = (
-    "agelens/vision/*.py",
+_ROOTS = (Path(agelens.__file__).parents[1], Path(__file__).parents[1])
+_PHOTO_CODE = (
+    "agelens/arrays.py",
+    "agelens/limits.py",
+    "agelens/vision/**/*.py",
     "agelens/aging/appearance.py",
     "agelens/aging/mesh.py",
     "agelens/aging/points.py",
     "agelens_train/augment.py",
     "agelens_train/faces.py",
-    "agelens_train/aging/appearance.py",
+    "agelens_train/aging/*.py",
 )
+_NETWORK_CODE = (*_PHOTO_CODE, "agelens_train/networks/*.py", "agelens_train/datasets/*.py")
 _Frozen = tuple[Any, dict[str, bytes]]
 
 
@@ -40,6 +49,17 @@ def for_each_photo(
     memory = joblib.Memory(cache, verbose=0).cache(_run_chunk, ignore=["frozen", "items"])
     jobs = [(function, digest, frozen, chunk, (code_digest(), _fingerprint(chunk))) for chunk in _chunks(items)]
     return [result for part in in_parallel(memory, jobs, title) for result in part]
+
+
+def checkpoint_folder(cache: Path, items: Sequence[tuple[Any, ...]], *settings: object) -> Path:
+    """A folder that only a run with the same code, items and settings resumes from.
+
+    An item is a file's path, then all that training knows of it, such as its labels and landmarks.
+    """
+    key = joblib.hash((code_digest(_NETWORK_CODE), _fingerprint(items), repr(settings)))
+    folder = cache / "checkpoints" / str(key)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _chunks(items: Sequence[tuple[Any, ...]]) -> Iterator[Sequence[tuple[Any, ...]]]:
@@ -61,11 +81,11 @@ def _fingerprint(chunk: Sequence[tuple[Any, ...]]) -> str:
 
 
 @lru_cache
-def code_digest() -> str:
-    """Of the code, without its layout and comments, that cached results can depend on."""
-    roots = {Path(agelens.__file__).parents[1], Path(__file__).parents[1]}
-    sources = sorted(file for root in roots for pattern in _CODE for file in root.glob(pattern))
-    return str(joblib.hash([ast.dump(ast.parse(source.read_bytes())) for source in sources]))
+def code_digest(patterns: tuple[str, ...] = _PHOTO_CODE) -> str:
+    """Of the code, without its layout and comments, and of the libraries that cached results can depend on."""
+    sources = sorted({file for root in _ROOTS for pattern in patterns for file in root.glob(pattern)})
+    libraries = [library.__version__ for library in (cv2, np, PIL, pillow_heif)] + [version("onnxruntime")]
+    return str(joblib.hash([libraries, [ast.dump(ast.parse(source.read_bytes())) for source in sources]]))
 
 
 _thawed: dict[str, Any] = {}  # in each worker, the stage that it ran last

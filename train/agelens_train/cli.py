@@ -2,10 +2,11 @@
 
 import json
 import tempfile
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import pandas as pd
 import typer
 
 from agelens.bundle.folder import Folder
@@ -13,6 +14,7 @@ from agelens.bundle.writing import Draft, replaceable_files
 from agelens.cli.running import Model, command_line
 from agelens.errors import OptionError
 from agelens.files.overwriting import Written, check_outputs, whole_file
+from agelens_train.cache import checkpoint_folder
 from agelens_train.datasets.portraits import counts
 from agelens_train.errors import DataError
 from agelens_train.evaluation.evaluate import evaluate as evaluated
@@ -27,19 +29,15 @@ Out = Annotated[Path, typer.Option(help="The bundle to write. One that is there 
 Base = Annotated[Path | None, typer.Option(help="The bundle whose other stages are kept.", show_default="the default")]
 Cache = Annotated[Path, typer.Option(envvar="AGELENS_CACHE", help="For found faces, descriptors and checkpoints.")]
 Steps = Annotated[int | None, typer.Option(min=1, help="Training steps, in place of the full schedule.")]
-Pretrained = Annotated[bool, typer.Option(help="Use ImageNet weights and the CLIP tutor, from Hugging Face.")]
+Pretrained = Annotated[bool, typer.Option(help="Use ImageNet weights and the CLIP teacher, from Hugging Face.")]
 Json = Annotated[bool, typer.Option("--json", help="Print all figures as JSON.")]
 CACHE = Path(".agelens-cache")
 _DETECTOR_PORTRAITS = 5000  # of each source, about
 
 
-def _checkpoints(cache: Path, *settings: Any) -> Path:
-    """A folder that only a run with the same data and settings resumes from."""
-    import joblib
-
-    folder = cache / "checkpoints" / str(joblib.hash(repr(settings)))
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+def _face_items(rows: pd.DataFrame) -> list[tuple[Any, ...]]:
+    """Each row whole, path first. The landmarks stand for the detector that found them."""
+    return list(rows.set_index("path").itertuples(name=None))
 
 
 def _write(draft: Draft, out: Path) -> None:
@@ -136,14 +134,19 @@ def reproduce(
 def detector(
     data: Data,
     out: Out,
-    teacher: Annotated[Path, typer.Option(exists=True, help="A YuNet .onnx file, to label landmarks and portraits.")],
+    labeller: Annotated[
+        Path,
+        typer.Option(
+            "--labeller", "--teacher", exists=True, help="A YuNet .onnx file, to label landmarks and portraits."
+        ),
+    ],
     steps: Steps = None,
     pretrained: Pretrained = True,
     cache: Cache = CACHE,
 ) -> None:
     """Train the face detector on a CSV of scenes with boxes, and any portraits. Needs torch."""
     from agelens_train.networks.detector import PROPOSER, VERIFIER, train_detector
-    from agelens_train.networks.teacher import Teacher
+    from agelens_train.networks.labeller import Labeller
 
     replaceable_files(out)
     inputs = Inputs.read(data)
@@ -156,8 +159,9 @@ def detector(
     chosen = {str(name): list(paths)[:: max(1, len(paths) // _DETECTOR_PORTRAITS)] for name, paths in by_source}
     portraits = [path for paths in chosen.values() for path in paths]
     schedules = [replace(each, steps=steps or each.steps) for each in (PROPOSER, VERIFIER)]
-    folder = _checkpoints(cache, [scene.path for scene in scenes], portraits, schedules, pretrained)
-    trained = train_detector(scenes, held_out, portraits, Teacher(teacher), folder, *schedules, pretrained=pretrained)
+    items = [*map(astuple, scenes), *((path,) for path in (*portraits, labeller))]
+    folder = checkpoint_folder(cache, items, schedules, pretrained)
+    trained = train_detector(scenes, held_out, portraits, Labeller(labeller), folder, *schedules, pretrained=pretrained)
     draft = Draft()
     used = {name: len(each) for name, each in (inputs.scenes("train") | chosen).items()}
     draft.add("detector", trained, dict(zip(("proposer", "verifier"), map(asdict, schedules), strict=True)), used)
@@ -177,7 +181,7 @@ def descriptor(
     rows = with_folds(Inputs.read(data).faces(draft.stages["detector"], cache))
     learning, held_out = rows[rows["fold"] != 0], rows[rows["fold"] == 0]
     schedule = replace(SCHEDULE, steps=steps or SCHEDULE.steps)
-    folder = _checkpoints(cache, learning[["path", "low", "high", "gender"]].to_numpy().tolist(), schedule, pretrained)
+    folder = checkpoint_folder(cache, _face_items(learning), schedule, pretrained)
     trained = train_descriptor(learning, held_out, folder, schedule, pretrained)
     draft.add("descriptor", trained, asdict(schedule), counts(learning))
     _write(draft, out)
@@ -197,7 +201,7 @@ def appearance(
 ) -> None:
     """Build the appearance model and the aging tables, and add them to the base."""
     from agelens_train.aging.build import build_aging_model
-    from agelens_train.datasets.points import fgnet_points
+    from agelens_train.datasets.points import aaf_points, fgnet_points
 
     replaceable_files(out)
     inputs, folder = Inputs.read(data), Folder(base)
@@ -210,9 +214,9 @@ def appearance(
         # FG-NET's rows are a test of the age models only; it is the one set with all 68 points.
         marked = rows[learning | rows["path"].map(lambda path: fgnet_points(path) is not None)]
         schedule = replace(SCHEDULE, steps=steps or SCHEDULE.steps)
-        finder = train_point_finder(
-            marked, _checkpoints(cache, list(marked["path"]), schedule, pretrained), schedule, pretrained
-        )
+        points = [(path, fgnet_points(path), aaf_points(path)) for path in marked["path"]]
+        checkpoints = checkpoint_folder(cache, _face_items(marked) + points, schedule, pretrained)
+        finder = train_point_finder(marked, checkpoints, schedule, pretrained)
         settings = {"point_finder": asdict(schedule)}
     else:
         finder, settings = draft.stages["aging"].finder, draft.settings["aging"]

@@ -102,7 +102,8 @@ def thaw(name: str, layout: Any, read: Callable[[str], bytes]) -> Any:
                 if key not in arrays():
                     raise ValueError(f"the array {key!r} is missing")
                 return arrays()[key] if arrays()[key].ndim else arrays()[key].item()
-            case {"kind": tag, **fields}:
+            case {"kind": tag}:
+                fields = {key: item for key, item in node.items() if key != "kind"}
                 return _kind(tag, set(fields))(**{key: build(item) for key, item in fields.items()})
             case dict():
                 raise ValueError("a part has no kind")

@@ -24,11 +24,11 @@ _WRINKLE_DONORS = 12
 
 
 def passing_traits(shapes: Floats) -> Floats:
-    """Turn, smile and open mouth, from shapes in the mean shape's frame."""
+    """Yaw, smile and open mouth, from shapes in the mean shape's frame."""
     corners = shapes[:, scheme.MOUTH_CORNERS]
     upper, lower = (shapes[:, lip, 1].mean(axis=1) for lip in scheme.INNER_LIPS)
-    turn = shapes[:, scheme.NOSE_TIP, 0] - shapes[:, scheme.JAW, 0].mean(axis=1)
-    return np.column_stack([turn, upper - corners[..., 1].mean(axis=1), lower - upper, np.ptp(corners[..., 0], axis=1)])
+    yaw = shapes[:, scheme.NOSE_TIP, 0] - shapes[:, scheme.JAW, 0].mean(axis=1)
+    return np.column_stack([yaw, upper - corners[..., 1].mean(axis=1), lower - upper, np.ptp(corners[..., 0], axis=1)])
 
 
 class AgeRegression:

@@ -72,7 +72,7 @@ def fit_bundle(
     same_descriptor = _same(draft.stages["descriptor"], descriptor)
     if not same_descriptor:
         draft.add("descriptor", descriptor, {}, {})
-    quality = base.optional_stage("quality") or STANDARD_QUALITY
+    quality: Quality = base.optional_stage("quality") or STANDARD_QUALITY
     base_heads: Heads | None = base.optional_stage("heads")
     base_reads = base.optional_stage("gender_descriptor") or base.stage("descriptor")
 

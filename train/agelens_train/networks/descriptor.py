@@ -21,7 +21,7 @@ from agelens.vision.descriptors import NetworkDescriptor
 from agelens.vision.network import Network
 from agelens.vision.photo import GREY
 from agelens.vision.view import STANDARD_VIEW, AlignedFace
-from agelens_train.augment import weathered
+from agelens_train.augment import augmented_pixels
 from agelens_train.datasets.labels import draw_shares
 from agelens_train.networks.clip import Clip
 from agelens_train.networks.export import to_onnx
@@ -29,14 +29,14 @@ from agelens_train.networks.loop import Sample, Schedule, train, weighted_draw
 from agelens_train.networks.mobilenet import STAGE_CHANNELS, MobileNet
 from agelens_train.networks.tutor import AGES, LOOKS, Lessons, lessons
 
-SCHEDULE = Schedule(steps=18_000, batch=128, rate=1.5e-3, turn=0.004)
+SCHEDULE = Schedule(steps=18_000, batch=128, learning_rate=1.5e-3, muon_learning_rate=0.004)
 # What UTKFace's crops lack. Whether that rim is there tells the network which set a face is from, and
 # on `val` it then adds that set's bias to the age; so the network cuts it off, and runs a third faster.
 _TOP, _BOTTOM, _LEFT, _RIGHT = _MARGINS = (12, 4, 8, 8)
 VIEW = replace(STANDARD_VIEW, margins=np.array(_MARGINS))
 SIDE = VIEW.side
 _SERVED_BATCH = 4  # larger batches fall out of the processor's cache and run slower
-_WEAR = 0.75
+_AUGMENTATION = 0.75
 _BALANCE = 0.2
 _WIDTH = 128
 _CLIP_SIDE, _VIEWS_A_FILE = 144, 1024
@@ -95,7 +95,7 @@ def _moved(crop: Pixels, random: np.random.Generator) -> Pixels:
 
 def _sample(crops: Pixels, taught: Lessons, cumulated: Floats, random: np.random.Generator) -> Sample:
     index = weighted_draw(cumulated, random)
-    crop = weathered(_moved(crops[index], random), random, _WEAR)
+    crop = augmented_pixels(_moved(crops[index], random), random, _AUGMENTATION)
     if random.random() < 0.4:  # as a tight crop's edge would, so that none tells of its set
         top, bottom, left, right = (_MARGINS + random.normal(0, 4, 4)).clip(0).astype(int)
         crop[:top] = crop[SIDE - bottom :] = crop[:, :left] = crop[:, SIDE - right :] = GREY

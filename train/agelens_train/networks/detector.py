@@ -15,18 +15,18 @@ from agelens.vision.network import Network
 from agelens.vision.two_stage import TwoStageDetector
 from agelens_train.datasets.scenes import Scene
 from agelens_train.evaluation.detection import COUNTED_FROM, verdicts
-from agelens_train.networks.decoys import decoys, hardest_repeated
 from agelens_train.networks.export import quantized, to_onnx
+from agelens_train.networks.hard_negatives import hard_negatives, hardest_repeated
+from agelens_train.networks.labeller import Labelled, Labeller
 from agelens_train.networks.loop import Schedule, train
 from agelens_train.networks.proposer import SIDE, Proposer, Shot, proposer_loss, proposer_sample
-from agelens_train.networks.teacher import Labelled, Teacher
 from agelens_train.networks.verifier import VIEW, verifier_loss, verifier_network, verifier_sample
 
-PROPOSER = Schedule(steps=14_000, batch=64, rate=4e-3, turn=0.008)
-VERIFIER = Schedule(steps=6_000, batch=96, rate=1.5e-3, turn=0.004)
+PROPOSER = Schedule(steps=14_000, batch=64, learning_rate=4e-3, muon_learning_rate=0.008)
+VERIFIER = Schedule(steps=6_000, batch=96, learning_rate=1.5e-3, muon_learning_rate=0.004)
 _WORKING_FACE = 16
 _MIN_PROPOSAL = -0.25
-_MIN_DECOY = -1.4  # lower than when serving, to collect more mistakes
+_MIN_MINED = -1.4  # lower than when serving, to collect more mistakes
 _THRESHOLD = 0.65
 
 
@@ -34,7 +34,7 @@ def train_detector(
     scenes: Sequence[Scene],
     held_out: Sequence[Scene],
     portraits: Sequence[Path],
-    teacher: Teacher,
+    labeller: Labeller,
     folder: Path,
     proposing: Schedule,
     verifying: Schedule,
@@ -42,18 +42,18 @@ def train_detector(
     pretrained: bool,
 ) -> TwoStageDetector:
     console = Console(stderr=True)
-    wide = [_in_memory(teacher.scene(scene)) for scene in track(scenes, "Labelling scenes", console=console)]
-    labelled = map(teacher.portrait, track(portraits, "Labelling portraits", console=console))
+    wide = [_in_memory(labeller.scene(scene)) for scene in track(scenes, "Labelling scenes", console=console)]
+    labelled = map(labeller.portrait, track(portraits, "Labelling portraits", console=console))
     close = [_in_memory(labels) for labels in labelled if labels]
 
     model = train(Proposer(), partial(proposer_sample, wide, close), proposer_loss, proposing, folder / "proposer.pt")
     proposer = Network(to_onnx(model, SIDE, any_size=True))
-    detector = TwoStageDetector(proposer, proposer, VIEW, _WORKING_FACE, _MIN_DECOY, np.zeros(3), _THRESHOLD)
+    detector = TwoStageDetector(proposer, proposer, VIEW, _WORKING_FACE, _MIN_MINED, np.zeros(3), _THRESHOLD)
 
-    wrong, checker = decoys(detector, wide + close[::8]), verifier_network(pretrained)
+    negatives, checker = hard_negatives(detector, wide + close[::8]), verifier_network(pretrained)
     for name in ("verifier", "verifier-again"):
-        wrong = wrong if name == "verifier" else hardest_repeated(detector, wrong)
-        sampler = partial(verifier_sample, wide, close, wrong)
+        negatives = negatives if name == "verifier" else hardest_repeated(detector, negatives)
+        sampler = partial(verifier_sample, wide, close, negatives)
         checker = train(checker, sampler, verifier_loss, verifying, folder / f"{name}.pt")
         detector = replace(detector, verifier=Network(to_onnx(checker, VIEW.side)))
     quick = quantized(proposer.model, partial(proposer_sample, wide, close))

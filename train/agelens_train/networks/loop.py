@@ -30,12 +30,12 @@ _CHECKPOINT_SECONDS = 240
 class Schedule:
     steps: int
     batch: int
-    rate: float
-    turn: float = 0.003  # radians a step, for the convolutions that mix channels
-    decay: float = 0.05
+    learning_rate: float  # AdamW's
+    muon_learning_rate: float = 0.003  # radians a step, for the convolutions that mix channels
+    weight_decay: float = 0.05
 
-    def pace_at(self, step: int) -> float:
-        """The share of `rate` and `turn`: a short rise, then a straight fall."""
+    def factor_at(self, step: int) -> float:
+        """The share of the learning rates: a short warm-up, then a linear decay."""
         return min((step + 1) / (0.02 * self.steps), 1 - step / self.steps)
 
 
@@ -59,7 +59,7 @@ class _Batches(Dataset[list[Tensor]]):
         return [torch.from_numpy(np.stack(column)) for column in zip(*samples, strict=True)]
 
 
-def _turns(layer: nn.Module) -> TypeGuard[nn.Conv2d]:
+def _suits_muon(layer: nn.Module) -> TypeGuard[nn.Conv2d]:
     """A convolution without a bias is followed by batch normalization."""
     return isinstance(layer, nn.Conv2d) and layer.groups == 1 and layer.bias is None and layer.weight.requires_grad
 
@@ -76,12 +76,12 @@ def train(
     torch.manual_seed(0)
     cv2.setNumThreads(0)
     model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    turned = [layer.weight for layer in model.modules() if _turns(layer)]
-    rest = [p for p in model.parameters() if p.requires_grad and all(p is not weights for weights in turned)]
-    muon = Muon(turned)
+    for_muon = [layer.weight for layer in model.modules() if _suits_muon(layer)]
+    rest = [p for p in model.parameters() if p.requires_grad and all(p is not weights for weights in for_muon)]
+    muon = Muon(for_muon)
     adam = torch.optim.AdamW(
         [
-            {"params": [p for p in rest if p.ndim > 1], "weight_decay": schedule.decay},
+            {"params": [p for p in rest if p.ndim > 1], "weight_decay": schedule.weight_decay},
             {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
         ],
         fused=True,
@@ -106,9 +106,9 @@ def train(
         terms = loss(model(pixels), *targets)
         model.zero_grad()
         torch.stack(list(terms.values())).sum().backward()  # type: ignore[no-untyped-call]
-        for optimizer, rate in ((muon, schedule.turn), (adam, schedule.rate)):
+        for optimizer, rate in ((muon, schedule.muon_learning_rate), (adam, schedule.learning_rate)):
             for group in optimizer.param_groups:
-                group["lr"] = rate * schedule.pace_at(step)
+                group["lr"] = rate * schedule.factor_at(step)
             optimizer.step()
         if step % average_every == 0:
             average.update_parameters(model)

@@ -1,4 +1,4 @@
-"""Muon (Jordan et al. 2024) for layers followed by batch normalization, whose weights only need to turn.
+"""Muon (Jordan et al. 2024) for layers followed by batch normalization, whose weights only need to rotate.
 
 torch's own takes no convolutions, and works in bfloat16, which most processors only emulate.
 """
@@ -25,7 +25,7 @@ def orthogonalized(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Each step turns a layer's weights by `lr` radians and keeps their length, so none need decay."""
+    """Each step rotates a layer's weights by `lr` radians and keeps their length, so none need decay."""
 
     def __init__(self, weights: Iterable[Tensor]) -> None:
         super().__init__([{"params": list(weights)}], {"lr": 0.0})
@@ -36,7 +36,7 @@ class Muon(torch.optim.Optimizer):
             for weights in group["params"]:
                 momentum = self.state[weights].setdefault("momentum", torch.zeros_like(weights))
                 momentum.lerp_(weights.grad, 1 - _MOMENTUM)
-                turn = orthogonalized(weights.grad.lerp(momentum, _MOMENTUM).flatten(1)).reshape(weights.shape)
+                update = orthogonalized(weights.grad.lerp(momentum, _MOMENTUM).flatten(1)).reshape(weights.shape)
                 length = weights.norm()
-                weights.sub_(turn * (group["lr"] * length / (turn.norm() + 1e-12)))
+                weights.sub_(update * (group["lr"] * length / (update.norm() + 1e-12)))
                 weights.mul_(length / weights.norm())

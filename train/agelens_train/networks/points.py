@@ -18,14 +18,14 @@ from agelens.vision.decode import decode
 from agelens.vision.geometry import mirrored, square_frame, to_frame
 from agelens.vision.network import Network
 from agelens.vision.view import STANDARD_VIEW
-from agelens_train.augment import reframed, relit, shaken, worn
+from agelens_train.augment import degraded, jittered, reframed, relit
 from agelens_train.datasets.points import INNER_COUNT, aaf_points, fgnet_points
 from agelens_train.errors import DataError
 from agelens_train.networks.export import to_onnx
 from agelens_train.networks.loop import Sample, Schedule, drawn, train
 from agelens_train.networks.mobilenet import Regressor
 
-SCHEDULE = Schedule(steps=2_400, batch=48, rate=1.5e-3, turn=0.004)
+SCHEDULE = Schedule(steps=2_400, batch=48, learning_rate=1.5e-3, muon_learning_rate=0.004)
 VIEW = STANDARD_VIEW.reframed(square_frame((0.5, 0.56), 1.12), side=80)  # wide enough for the chin
 _Marked = tuple[bytes, Floats, Floats]  # a file, the finder's frame on it, and its points
 
@@ -52,13 +52,13 @@ def _mirror_order(shape: Floats) -> Integers:
 def _sample(schemes: Sequence[tuple[Sequence[_Marked], Integers, int]], random: np.random.Generator) -> Sample:
     faces, mirror, start = drawn(schemes, random)
     file, frame, points = drawn(faces, random)
-    frame = shaken(frame, random, 1.3)
+    frame = jittered(frame, random, 1.3)
     if random.random() < 0.5:
         frame, points = mirrored(frame), points[mirror]
     target = np.full((COUNT + INNER_COUNT, 2), math.nan, np.float32)
     target[start : start + len(points)] = to_frame(frame, points)
     photo = decode(file)
-    crop = worn(relit(photo.crop(frame, VIEW.side), random), random, 0.08)
+    crop = degraded(relit(photo.crop(frame, VIEW.side), random), random, 0.08)
     return reframed(crop, photo, frame, random, (0.19, 0.19, 0.15, 0.2)), target.ravel()
 
 

@@ -11,10 +11,10 @@ from torch.nn import functional
 from agelens.vision.geometry import centres, mirrored, square_frame, to_frame
 from agelens.vision.photo import Photo
 from agelens.vision.propose import LARGEST, SMALLEST, STRIDE, TYPICAL
-from agelens_train.augment import relit, worn
+from agelens_train.augment import degraded, relit
+from agelens_train.networks.labeller import Labelled
 from agelens_train.networks.loop import Sample, drawn
 from agelens_train.networks.mobilenet import ConvNorm, standardized
-from agelens_train.networks.teacher import Labelled
 
 SIDE = 96
 _CELLS = np.stack(np.meshgrid(*2 * [np.arange(STRIDE / 2, SIDE, STRIDE)])).astype(np.float32)
@@ -97,7 +97,7 @@ def proposer_sample(scenes: Sequence[Shot], portraits: Sequence[Shot], random: n
             target[0, near] = 1
             target[1:3, near] = offset[:, near] / size
             target[3, near] = math.log(size / TYPICAL)
-    return worn(relit(pixels, random), random, 0.04), target, np.maximum(counted, target[0])
+    return degraded(relit(pixels, random), random, 0.04), target, np.maximum(counted, target[0])
 
 
 def proposer_loss(cells: Tensor, target: Tensor, counted: Tensor) -> dict[str, Tensor]:

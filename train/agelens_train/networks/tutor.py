@@ -64,7 +64,7 @@ def tutor_head(views: Floats, labels: Floats, shares: Floats, checkpoint: Path) 
         nn.Dropout(0.3),
         nn.Linear(_HIDDEN, len(AGES) + 1),
     )
-    schedule = Schedule(max(50, _EPOCHS * len(views) // _BATCH), _BATCH, rate=1.5e-3, decay=0.3)
+    schedule = Schedule(max(50, _EPOCHS * len(views) // _BATCH), _BATCH, learning_rate=1.5e-3, weight_decay=0.3)
     return train(head, partial(_sample, views, labels, (shares / shares.sum()).cumsum()), _loss, schedule, checkpoint)
 
 

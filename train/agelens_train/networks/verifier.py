@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from agelens.vision.geometry import MIRRORED_LANDMARKS, centres, mirrored, square_frame, to_frame, within
 from agelens.vision.view import BoxView
-from agelens_train.augment import relit, worn
-from agelens_train.networks.decoys import Decoy
+from agelens_train.augment import degraded, relit
+from agelens_train.networks.hard_negatives import HardNegative
 from agelens_train.networks.loop import Sample, drawn
 from agelens_train.networks.mobilenet import Regressor
 from agelens_train.networks.proposer import Shot, pick_face, tilt
@@ -25,12 +25,12 @@ def verifier_network(pretrained: bool) -> Regressor:
 
 
 def verifier_sample(
-    scenes: Sequence[Shot], portraits: Sequence[Shot], wrong: Sequence[Decoy], random: np.random.Generator
+    scenes: Sequence[Shot], portraits: Sequence[Shot], negatives: Sequence[HardNegative], random: np.random.Generator
 ) -> Sample:
     target = np.full(_OUTPUTS, np.nan, np.float32)
     kind, flip = random.random(), random.random() < 0.5
-    if kind < 0.36 and wrong:
-        photo, frame = drawn(wrong, random)
+    if kind < 0.36 and negatives:
+        photo, frame = drawn(negatives, random)
         shake = square_frame(random.normal(0.5, 0.03, 2), math.exp(random.normal(0, 0.1)), tilt(random) / 2)
         frame = within(frame, shake)
         frame, target[0] = mirrored(frame) if flip else frame, 0
@@ -48,7 +48,7 @@ def verifier_sample(
         if not turns:
             target[1:3] = np.log(box[2:] / size)
             target[3:] = (to_frame(frame, np.vstack([centres(box), landmarks])) - 0.5).ravel()
-    return worn(relit(photo.crop(frame, VIEW.side), random), random, 0.08), target
+    return degraded(relit(photo.crop(frame, VIEW.side), random), random, 0.08), target
 
 
 def verifier_loss(output: Tensor, target: Tensor) -> dict[str, Tensor]:

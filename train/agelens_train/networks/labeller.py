@@ -26,10 +26,10 @@ _SMALLEST_WITH_LANDMARKS = 32
 
 @dataclass(frozen=True)
 class Labelled(Scene):
-    landmarks: Floats  # (faces, 5, 2), NaN where the teacher is unsure
+    landmarks: Floats  # (faces, 5, 2), NaN where the labeller is unsure
 
 
-class Teacher:
+class Labeller:
     def __init__(self, yunet: Path) -> None:
         self._yunet = cv2.FaceDetectorYN.create(str(yunet), "", (_SIDE, _SIDE), 0.6)
 
@@ -49,7 +49,7 @@ class Teacher:
         return found and Labelled(path, found[0][None], np.array([True]), found[1][None])
 
     def _face_at(self, photo: Photo, box: Floats, context: float) -> tuple[Floats, Floats] | None:
-        """The mean of a plain and a mirrored look, which cancels the teacher's lean to one side."""
+        """The mean of a plain and a mirrored crop, which cancels the labeller's lean to one side."""
         frame = square_frame(centres(box), context * box[2:].max())
         boxes, landmarks = [], []
         for view, order in ((frame, [0, 1, 2, 3, 4]), (mirrored(frame), MIRRORED_LANDMARKS)):

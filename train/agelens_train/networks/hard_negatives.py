@@ -1,4 +1,4 @@
-"""Places that the proposer takes for a face but are none, for the verifier to learn from."""
+"""Hard negatives: places that the proposer takes for a face but are none. The verifier learns from them."""
 
 import math
 from collections.abc import Sequence
@@ -13,13 +13,13 @@ from agelens.vision.two_stage import TwoStageDetector
 from agelens_train.augment import relit
 from agelens_train.networks.proposer import Shot
 
-Decoy = tuple[Photo, Floats]
+HardNegative = tuple[Photo, Floats]
 _TEXTURE_SIDE = 320
 _SCENES_A_TEXTURE = 3
 _HARDEST_SHARE, _HARDEST_REPEATS = 0.15, 4
 
 
-def decoys(detector: TwoStageDetector, shots: Sequence[Shot]) -> list[Decoy]:
+def hard_negatives(detector: TwoStageDetector, shots: Sequence[Shot]) -> list[HardNegative]:
     """From upright and turned photos, and from made-up textures."""
     found = []
     for index, (photo, labels) in enumerate(shots):
@@ -37,11 +37,11 @@ def decoys(detector: TwoStageDetector, shots: Sequence[Shot]) -> list[Decoy]:
     return found
 
 
-def hardest_repeated(detector: TwoStageDetector, wrong: Sequence[Decoy]) -> list[Decoy]:
+def hardest_repeated(detector: TwoStageDetector, negatives: Sequence[HardNegative]) -> list[HardNegative]:
     """All of them, with those that fool the verifier most several times over."""
-    logits = np.array([detector.check(photo, frame[None])[0][0] for photo, frame in wrong])
-    hardest = np.argsort(-logits)[: int(_HARDEST_SHARE * len(wrong))]
-    return [*wrong, *(_HARDEST_REPEATS * [wrong[index] for index in hardest])]
+    logits = np.array([detector.check(photo, frame[None])[0][0] for photo, frame in negatives])
+    hardest = np.argsort(-logits)[: int(_HARDEST_SHARE * len(negatives))]
+    return [*negatives, *(_HARDEST_REPEATS * [negatives[index] for index in hardest])]
 
 
 def texture(random: np.random.Generator) -> Photo:
