@@ -13,7 +13,8 @@ from PIL import Image, ImageFilter, ImageOps
 from sklearn.datasets import load_sample_image
 
 from agelens.errors import OptionError
-from tests.support import admiral, astronaut, both, box_of, overlap, run, saved
+from agelens.results import Options
+from tests.support import ROOT, admiral, astronaut, both, box_of, overlap, run, saved
 
 ADMIRAL_BOX = (170, 100, 185, 235)
 
@@ -158,3 +159,17 @@ def test_serving_imports_nothing_of_training():
     script = f"import {serving}, sys, json; print(json.dumps(list(sys.modules)))"
     loaded = json.loads(run("timeit", "-n1", "-r1", script).stdout.splitlines()[0])
     assert not {"agelens_train", "sklearn", "torch", "scipy", "pandas"} & set(loaded)
+
+
+@pytest.mark.parametrize(("package", "other"), [("vision", "predictors"), ("predictors", "vision")])
+def test_vision_and_predictors_import_nothing_of_each_other(package, other):
+    sources = list((ROOT / "app" / "agelens" / package).rglob("*.py"))
+    assert sources
+    assert [source.name for source in sources if f"agelens.{other}" in source.read_text()] == []
+
+
+def test_a_photo_that_was_decoded_in_full_before_gives_the_same_answer(estimator):
+    large = saved(ImageOps.scale(admiral(), 4))
+    photo = estimator.open(large)
+    photo.pixels()
+    assert estimator.run(photo, Options()) == estimator.predict(large)

@@ -43,7 +43,7 @@ _QUALITY_CUES = ["enlargement", "sharpness", "greyness"]
 _NETWORK_CUES = ["spread_below", "spread_above"]
 
 # For each kind of format 1: its tag today, and the fields that it has gained since.
-_FORMAT_1_KINDS: dict[str, Json] = {
+FORMAT_1_KINDS: dict[str, Json] = {
     "Detector": {
         "kind": "two_stage_detector",
         "view": {"kind": "box_view", "side": 56, "context": 1.45, "detail": 80, "fill": 114},
@@ -101,7 +101,7 @@ def _from_format_1(manifest: Json) -> Json:
         if isinstance(node, list):
             return [layout(item, f"{path}.{index}") for index, item in enumerate(node)]
         fields = {key: layout(item, f"{path}.{key}") for key, item in node.items() if key != "kind"}
-        fields = _FORMAT_1_KINDS.get(node["kind"], {"kind": node["kind"]}) | fields
+        fields = FORMAT_1_KINDS.get(node["kind"], {"kind": node["kind"]}) | fields
         if node["kind"] == "NetworkDescriptor":
             fields["view"] = _VIEW | {"margins": fields.pop("margins")}
         return fields

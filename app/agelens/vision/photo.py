@@ -36,8 +36,9 @@ class _Decodings:
 class Photo:
     """Coordinates are those of the full-size, upright photo; pixel i covers [i, i + 1).
 
-    `decode(halvings)` gives the pixels, halved at most that many times. No result depends on an earlier call: a
-    photo is decoded as finely as each crop needs, and the one that `at` returns keeps to its own resolution.
+    `decode(halvings)` gives the pixels, halved at most that many times; it may be called more than once.
+    No result depends on an earlier call: a photo is decoded as finely as each crop needs, and the one that `at`
+    returns keeps to its own resolution.
     """
 
     def __init__(self, width: int, height: int, decode: Callable[[int], Pixels]) -> None:
