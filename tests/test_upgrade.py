@@ -87,3 +87,12 @@ def test_the_upgrade_changes_nothing_but_its_result():
     assert upgraded(upgraded(manifest)) == upgraded(manifest) != manifest
     assert manifest == stored("network")
     assert json.dumps(upgraded(stored("pixels"))) == first
+
+
+def test_the_thresholds_that_no_recorded_photo_comes_near_are_the_released_ones():
+    bundle = Estimator(RECORDED / "network").bundle
+    detector = bundle.detector
+    assert (detector.plausible, detector.convincing, detector.size_slack) == (0.4, 0.95, 0.75)
+    assert (detector.most_checked, bundle.quality.profile_beyond) == (2000, 0.55)
+    assert {detector.view.detail, *(view.detail for view in bundle.views)} == {80}
+    assert bundle.aging.finder.view.detail == pytest.approx(80 * 1.12)

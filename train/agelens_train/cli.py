@@ -70,7 +70,7 @@ def fit(
         with tempfile.TemporaryDirectory() as scratch:
             draft.write(Path(scratch, "new"))
             draft.metrics = evaluated(Path(scratch, "new"), inputs.rows("test"), inputs.scenes("test")).figures
-    typer.echo(summary(draft.metrics))
+        typer.echo(summary(draft.metrics))
     _write(draft, out)
 
 
