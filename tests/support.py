@@ -1,6 +1,7 @@
 """Photos, servers and commands for the tests."""
 
 import io
+import json
 import os
 import signal
 import socket
@@ -17,8 +18,10 @@ import numpy as np
 import skimage.data
 from matplotlib import cbook
 from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
 
 from agelens.vision.geometry import overlaps
+from bench.wire import free_port
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -70,6 +73,12 @@ def run(module, *arguments, status=0, **options):
     return done
 
 
+def problem(response, status, code):
+    assert response.headers["content-type"] == "application/problem+json"
+    assert (response.status_code, response.json()["status"], response.json()["code"]) == (status, status, code)
+    return response.json()["detail"]
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -92,6 +101,13 @@ class Server:
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=60)
 
+    def lines(self):
+        return [json.loads(line) for line in self.log.read_text().split("\n")[:-1] if line.startswith("{")]
+
+    def metrics(self):
+        families = text_string_to_metric_families(self.client.get("/metrics").text)
+        return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+
     def ready(self):
         assert self.process.poll() is None, self.log.read_text()
         with suppress(httpx.TransportError):
@@ -101,8 +117,7 @@ class Server:
 @contextmanager
 def serving(folder, start=None, **settings):
     """A real server on a free loopback port, with a temporary folder of its own."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     temporary, log = folder / "tmp", folder / "log"
     temporary.mkdir()
     variables = {

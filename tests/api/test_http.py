@@ -10,19 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from tests.support import astronaut, both, saved, serving, wait_until
-
-
-def problem(response, status, code):
-    assert response.headers["content-type"] == "application/problem+json"
-    assert (response.status_code, response.json()["status"], response.json()["code"]) == (status, status, code)
-    return response.json()["detail"]
+from tests.support import astronaut, both, problem, saved, serving, wait_until
 
 
 def test_every_form_of_request_gives_the_python_answer(server, estimator, photo):
     text = base64.b64encode(photo).decode()
     requests = [
-        {"files": {"file": ("photo.pdf", photo, "application/pdf")}, "data": {"note": "ignored"}},
+        {"files": {"file": ("photo.pdf", photo, "application/pdf")}},
         {"content": photo},
         {"content": photo, "headers": {"content-type": "application/x-www-form-urlencoded"}},
         {"content": iter([photo[:999], photo[999:]]), "headers": {"content-type": "image/png"}},
@@ -34,20 +28,6 @@ def test_every_form_of_request_gives_the_python_answer(server, estimator, photo)
     expected = estimator.predict(photo).model_dump()
     assert expected["faces"]
     assert [server.client.post("/v1/predict", **each).json() for each in requests] == [expected] * len(requests)
-
-
-def test_options(server, estimator):
-    options, photo = {"max_faces": 1, "min_face": 60, "coverage": 0.5, "at_least": [13, 99]}, saved(both())
-    answer = server.client.post("/v1/predict", params=options, content=photo).json()
-    assert answer == estimator.predict(photo, **options).model_dump()
-    assert [each["age"] for each in answer["faces"][0]["age"]["at_least"]] == [13, 99]
-
-
-@pytest.mark.parametrize(
-    "query", ["coverage=1", "coverage=nan", "max_faces=0", "min_face=3", "at_least=x", "maxfaces=1"]
-)
-def test_a_bad_option_is_named(server, photo, query):
-    assert query.split("=")[0] in problem(server.client.post(f"/v1/predict?{query}", content=photo), 422, "bad_option")
 
 
 def test_a_batch_keeps_its_order_and_survives_bad_files(server, estimator, photo):

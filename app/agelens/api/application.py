@@ -11,24 +11,27 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from agelens.api.capacity import Capacity
 from agelens.api.keys import RequireKey
+from agelens.api.memory import BodyMemory
 from agelens.api.metrics import Metrics
 from agelens.api.observe import Observe
 from agelens.api.openapi import OPTIONAL_KEY, completed
 from agelens.api.pages import add_pages
 from agelens.api.problems import answer_errors_as_problems, documented
-from agelens.api.routes import Service, add_routes
+from agelens.api.routes import add_routes
 from agelens.api.schemas import Health
+from agelens.api.service import Service
 from agelens.api.settings import Settings
 from agelens.api.uploads import ENVELOPE
 from agelens.pipeline import Estimator
 
 
-def create_app(settings: Settings, shared: Path, threads: int = 1) -> FastAPI:
+def application(settings: Settings, threads: int = 1, workers: int = 1, shared: Path | None = None) -> FastAPI:
     """The model is loaded and warm when this returns. `shared` is a folder that all workers see."""
     estimator = Estimator(settings.model, settings.limits())
     estimator.warm_up()
-    held_bytes = max(settings.max_batch_bytes, 2 * settings.max_image_bytes) + ENVELOPE
-    service = Service(settings, estimator, Capacity(threads, settings.max_queue, held_bytes, shared), Metrics())
+    capacity = Capacity(settings, threads, shared, workers * threads)
+    bodies = BodyMemory(max(settings.max_batch_bytes, 2 * settings.max_image_bytes) + ENVELOPE)
+    service = Service(settings, estimator, capacity, bodies, Metrics(shared if workers > 1 else None))
 
     app = FastAPI(
         title="agelens",

@@ -1,8 +1,8 @@
 """Prometheus metrics. With several workers, each scrape reports the sum over all of them."""
 
-import os
 import time
 from functools import cache
+from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 
@@ -12,7 +12,7 @@ _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, shared: Path | None) -> None:
         own = self._registry = CollectorRegistry()
         self._requests = Counter("agelens_requests", "Requests answered.", ["route", "status"], registry=own)
         self._seconds = Histogram(
@@ -21,9 +21,9 @@ class Metrics:
         stages = Histogram("agelens_stage_seconds", "Time in a stage.", ["stage"], buckets=_SECONDS, registry=own)
         self._stage = cache(stages.labels)
         self.faces = Counter("agelens_faces", "Faces reported.", registry=own)
-        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        if shared:
             self._registry = CollectorRegistry()
-            multiprocess.MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
+            multiprocess.MultiProcessCollector(self._registry, str(shared))  # type: ignore[no-untyped-call]
 
     def answered(self, route: str, status: int, seconds: float) -> None:
         self._requests.labels(route, status).inc()

@@ -7,6 +7,7 @@ import time
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from agelens.api.logs import LOG_FIELDS
 from agelens.api.metrics import Metrics
 from agelens.api.problems import Problem
 
@@ -28,7 +29,7 @@ class Observe:
         start = time.perf_counter()
         given = next((value for name, value in scope["headers"] if name == b"x-request-id"), b"")
         request_id = given.decode() if _USABLE_ID.fullmatch(given) else os.urandom(8).hex()
-        fields = scope.setdefault("state", {})["log"] = {"request_id": request_id, "method": scope["method"]}
+        fields = scope[LOG_FIELDS] = {"request_id": request_id, "method": scope["method"]}
 
         async def stamped(message: Message) -> None:
             if message["type"] == "http.response.start":

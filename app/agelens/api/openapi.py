@@ -1,12 +1,14 @@
 """The parts of the OpenAPI document that FastAPI cannot derive, and what client generators need."""
 
+from copy import deepcopy
 from typing import Any
 
 from agelens.api.problems import Problem
 from agelens.results import Options, ProgressOptions
 
 _FILE = {"type": "string", "format": "binary"}
-_FILES = {"type": "array", "items": _FILE}
+# Without an example, Swagger UI sends the word "string" as a first file.
+_FILES = {"type": "array", "items": _FILE, "examples": [[]]}
 
 
 def _form(required: list[str], **properties: Any) -> dict[str, Any]:
@@ -56,6 +58,16 @@ def completed(document: dict[str, Any]) -> dict[str, Any]:
     document["components"]["securitySchemes"] = _SECURITY
     plain: dict[str, Any] = _plain(document)
     return plain
+
+
+def for_swagger(document: dict[str, Any]) -> dict[str, Any]:
+    """A copy for "Try it out", which then calls this service under any prefix, and makes up no option's value."""
+    document = deepcopy(document) | {"servers": [{"url": "."}]}
+    for form in (document["components"]["schemas"][name] for name in _FORMS):
+        for name, schema in form["properties"].items():
+            if name not in form["required"] and schema.get("type") != "array":
+                schema["examples"] = [schema.get("default", "")]
+    return document
 
 
 def _plain(node: Any) -> Any:

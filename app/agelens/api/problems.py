@@ -4,11 +4,12 @@ from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
-from agelens.errors import AgelensError, OptionError, invalid_options
+from agelens.api.logs import LOG_FIELDS
+from agelens.errors import AgelensError, NotAnImageError, OptionError, TooLargeError, UnreadableImageError
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -63,24 +64,42 @@ _MEANINGS = {
     422: "A bad option, a missing file, or a photo that the route cannot work with.",
     503: "The service is full. Try again after `Retry-After` seconds.",
 }
+_EXAMPLES = [
+    UnreadableImageError("The image is truncated or damaged and cannot be decoded."),
+    UnauthorizedError("Send a valid API key, as X-API-Key or as a bearer token."),
+    UploadTimeoutError("The upload stalled or took too long."),
+    TooLargeError("The image has 20000 x 10000 pixels; the limit is 128 megapixels."),
+    NotAnImageError("The file is not a JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP or GIF image."),
+    OptionError("max_age: Extra inputs are not permitted."),
+    BusyError("The service is full. Try again shortly."),
+]
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    return {status: {"description": _MEANINGS[status], "content": content} for status in statuses or _MEANINGS}
+    schema = {"$ref": "#/components/schemas/Problem"}
+    return {
+        error.status: {
+            "description": _MEANINGS[error.status],
+            "content": {MEDIA_TYPE: {"schema": schema, "example": Problem.of(error).model_dump()}},
+        }
+        for error in _EXAMPLES
+        if error.status in (statuses or _MEANINGS)
+    }
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
     @app.exception_handler(AgelensError)
     async def ours(request: Request, error: AgelensError) -> Response:
-        request.state.log["code"] = error.code
+        request.scope[LOG_FIELDS]["code"] = error.code
         # The frames hold the upload and its pixels in a cycle, which would wait for the garbage collector.
         error.__traceback__ = error.__cause__ = error.__context__ = None
         return Problem.of(error).response()
 
-    @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, error: RequestValidationError) -> Response:
-        return await ours(request, OptionError(invalid_options(error.errors())))
+    @app.exception_handler(ClientDisconnect)
+    async def left(request: Request, error: ClientDisconnect) -> Response:
+        """Only the log and the metrics see this status, which is nginx's for the same event."""
+        request.scope[LOG_FIELDS]["code"] = "client_left"
+        return Response(status_code=499)
 
     @app.exception_handler(HTTPException)
     async def routing(request: Request, error: HTTPException) -> Response:

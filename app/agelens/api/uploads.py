@@ -1,71 +1,87 @@
 """Reads request bodies into memory, never onto the disk, and stops at a limit as the bytes arrive."""
 
 import asyncio
-import binascii
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from fastapi import Request
-from pydantic import BaseModel, ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.requests import ClientDisconnect
 
+from agelens.api.memory import Claim
+from agelens.api.options import Fields
 from agelens.api.problems import BadRequestError, MissingFileError, UploadTimeoutError
 from agelens.api.settings import Settings
-from agelens.errors import TooLargeError
+from agelens.errors import OptionError, TooLargeError
 from agelens.vision.decode import check_size
 
 ENVELOPE = 64 * 1024  # allowed beside the files, for boundaries, part headers and small fields
-_SPARE_PARTS = 16
-_URL_SAFE = bytes.maketrans(b"-_", b"+/")
-
-
-class Base64Image(BaseModel):
-    image: str
+_SPARE_PARTS = 64  # for options, of which one may be repeated 32 times
+_MAX_OPTION_BYTES = 1024
 
 
 @dataclass
 class Part:
+    max_bytes: int
     name: str = ""
     filename: str | None = None
     size: int = 0
     # One growing buffer goes back to the system when freed; a list of small pieces would stay in the heap.
-    buffer: io.BytesIO = field(default_factory=io.BytesIO)
+    _buffer: io.BytesIO = field(default_factory=io.BytesIO)
 
-    def take(self, max_bytes: int) -> bytes:
-        """The contents, once, and without a copy."""
-        check_size(self.size, max_bytes)
-        with self.buffer:
-            return self.buffer.getvalue()
+    def write(self, data: bytes | memoryview) -> None:
+        self.size += len(data)
+        if self.size <= self.max_bytes:
+            self._buffer.write(data)
+
+    def contents(self) -> bytes:
+        """Makes no copy."""
+        check_size(self.size, self.max_bytes)
+        return self._buffer.getvalue()
+
+    def replace(self, data: bytes) -> None:
+        self.size, self._buffer = len(data), io.BytesIO(data)
 
 
 class Upload:
-    def __init__(self, request: Request, settings: Settings, claim: Callable[[int], None]) -> None:
+    def __init__(self, request: Request, settings: Settings, claim: Claim) -> None:
         self._request, self._settings, self._claim = request, settings, claim
         media_type, self._parameters = parse_options_header(request.headers.get("content-type"))
         self.media_type = media_type.decode("latin-1").lower()
+        self._parts: list[Part] = []
 
-    async def image(self) -> Callable[[], bytes]:
-        """One image, in any of the three forms. The function unpacks it, which is for a worker thread."""
+    async def body(self) -> Part:
         most = self._settings.max_image_bytes
-        if self.media_type == "multipart/form-data":
-            file = only(await self.parts(most + ENVELOPE, 1), "file")
-            return lambda: file.take(most)
-        body = Part()
         if self.media_type == "application/json":
-            limit = most * 7 // 5 + ENVELOPE  # base64, with line breaks
-            await self._read(limit, body.buffer.write)
-            return lambda: _from_json(body.take(limit))
-        await self._read(most, body.buffer.write)
-        return lambda: body.take(most)
+            most = most * 7 // 5 + ENVELOPE  # base64, with line breaks
+        self._parts = [body := Part(most)]
+        await self._read(most, body.write)
+        return body
 
-    async def parts(self, max_bytes: int, max_files: int) -> list[Part]:
+    async def form_of_one(self) -> list[Part]:
+        return await self._form(self._settings.max_image_bytes + ENVELOPE, 1)
+
+    async def form_of_many(self, name: str) -> list[Part]:
+        most = self._settings.max_batch_files
+        parts = await self._form(self._settings.max_batch_bytes + ENVELOPE, most)
+        if len(named(parts, name)) > most:
+            raise _too_many_files(most)
+        return parts
+
+    def discard(self) -> None:
+        """Frees the bytes now, though an error's traceback or a cancelled job may still refer to their parts."""
+        for part in self._parts:
+            part.replace(b"")
+
+    async def _form(self, max_bytes: int, max_files: int) -> list[Part]:
         if self.media_type != "multipart/form-data":
             raise MissingFileError("Send the files as multipart/form-data.")
         if not (boundary := self._parameters.get(b"boundary")):
             raise BadRequestError("The Content-Type has no boundary. Let the HTTP client set that header itself.")
         form = _Form(self._settings.max_image_bytes, max_files)
+        self._parts = form.parts
         try:
             await self._read(max_bytes, form.parser(boundary).write)
         except FormParserError:
@@ -85,13 +101,14 @@ class Upload:
                 while True:
                     message = await self._request.receive()
                     if message["type"] == "http.disconnect":
-                        raise BadRequestError("The client left before the upload ended.")
-                    received += len(message["body"])
+                        raise ClientDisconnect
+                    piece = message.get("body", b"")
+                    received += len(piece)
                     if received > max_bytes:
                         raise TooLargeError(too_large)
-                    self._claim(len(message["body"]))
-                    consume(message["body"])
-                    if not message["more_body"]:
+                    self._claim(len(piece))
+                    consume(piece)
+                    if not message.get("more_body"):
                         return
                     timer.reschedule(min(deadline, clock() + self._settings.idle_timeout))
         except TimeoutError:
@@ -122,8 +139,8 @@ class _Form:
 
     def _begin(self) -> None:
         if len(self.parts) == self._max_files + _SPARE_PARTS:
-            raise too_many_files(self._max_files)
-        self.parts.append(Part())
+            raise _too_many_files(self._max_files)
+        self.parts.append(Part(self._max_file_bytes))
 
     def _name(self, data: bytes, start: int, end: int) -> None:
         self._header_name += data[start:end]
@@ -140,13 +157,10 @@ class _Form:
         self._header_name = self._header_value = b""
 
     def _data(self, data: bytes, start: int, end: int) -> None:
-        part = self.parts[-1]
-        part.size += end - start
-        if part.size <= self._max_file_bytes:
-            part.buffer.write(memoryview(data)[start:end])
+        self.parts[-1].write(memoryview(data)[start:end])
 
 
-def too_many_files(most: int) -> TooLargeError:
+def _too_many_files(most: int) -> TooLargeError:
     return TooLargeError(f"The request has more files than the limit of {most}.")
 
 
@@ -160,14 +174,10 @@ def only(parts: list[Part], name: str) -> Part:
     return found[0]
 
 
-def _from_json(body: bytes) -> bytes:
-    try:
-        text = Base64Image.model_validate_json(body).image
-    except ValidationError:
-        raise BadRequestError('A JSON body must be {"image": "<base64 or data URI>"}.') from None
-    encoded = text.partition(",")[2] if text.startswith("data:") else text
-    bare = encoded.encode().translate(_URL_SAFE, b" \t\r\n")
-    try:
-        return binascii.a2b_base64(bare + b"=" * (-len(bare) % 4), strict_mode=True)
-    except binascii.Error:
-        raise BadRequestError("'image' is not base64. The service never fetches a URL or reads a path.") from None
+def fields(parts: list[Part], *files: str) -> Fields:
+    """Every part but the files, as text. A form's field that was left blank is an option left out."""
+    for part in parts:
+        if part.size and part.name not in files:
+            if part.size > _MAX_OPTION_BYTES:
+                raise OptionError(f"{part.name[:40]}: This is no option, and files belong in {' or '.join(files)}.")
+            yield part.name, part.contents().decode(errors="replace")

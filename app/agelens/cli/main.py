@@ -88,10 +88,10 @@ def openapi() -> None:
     """Print the service's OpenAPI document."""
     import json
 
-    from agelens.api.application import create_app
+    from agelens.api.application import application
     from agelens.api.settings import Settings
 
-    print(json.dumps(create_app(Settings.model_construct(), Path()).openapi(), indent=1))
+    print(json.dumps(application(Settings.model_construct()).openapi(), indent=1))
 
 
 def main() -> None:
