@@ -1,18 +1,26 @@
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY app app
 COPY train train
 COPY models models
 RUN python -m venv /opt/agelens \
     && /opt/agelens/bin/pip install --no-cache-dir --constraint constraints.txt .
+# The default bundle is in the package. Any other is downloaded now, so that a container never has to.
+ARG MODEL=default
+RUN if [ "$MODEL" = default ]; \
+    then ln -s /opt/agelens/lib/python3*/site-packages/agelens/models/default /opt/agelens/model; \
+    else /opt/agelens/bin/agelens pull "$MODEL" --out /opt/agelens/model && chmod -R a+rX /opt/agelens/model; \
+    fi
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/agelens /opt/agelens
-# Workers share metrics and a lock through TMPDIR; /dev/shm stays writable on a read-only file system.
+COPY --from=build /src/LICENSE /opt/agelens/LICENSE
+# Workers share metrics and locks through TMPDIR; /dev/shm stays writable on a read-only file system.
 ENV PATH=/opt/agelens/bin:$PATH \
     AGELENS_HOST=0.0.0.0 \
     AGELENS_PORT=8000 \
+    AGELENS_MODEL=/opt/agelens/model \
     TMPDIR=/dev/shm \
     PYTHONDONTWRITEBYTECODE=1
 USER 10001:10001

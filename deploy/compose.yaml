@@ -1,11 +1,11 @@
 services:
   agelens:
     build: ..
-    image: agelens:0.1.0
+    image: agelens:0.2.0
     ports:
       - "127.0.0.1:8000:8000"
     environment:
-      AGELENS_API_KEYS: ${AGELENS_API_KEYS:-}
+      - AGELENS_API_KEYS  # passed on if it is set
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

@@ -10,7 +10,6 @@ spec:
       labels: {app: agelens}
     spec:
       automountServiceAccountToken: false
-      # A Service named agelens would otherwise set AGELENS_PORT to an address.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 60
       securityContext:
@@ -18,13 +17,15 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: agelens
-          image: agelens:0.1.0  # push the image to your registry and name it here
+          image: agelens:0.2.0  # push the image to your registry and name it here
           ports:
             - {name: http, containerPort: 8000}
           env:
+            # Without this Secret the pod does not start:
+            # kubectl create secret generic agelens --from-literal=api-keys=KEY
             - name: AGELENS_API_KEYS
               valueFrom:
-                secretKeyRef: {name: agelens, key: api-keys, optional: true}
+                secretKeyRef: {name: agelens, key: api-keys}
           resources:
             # The CPU limit sets the number of workers.
             requests: {cpu: "2", memory: 2Gi}

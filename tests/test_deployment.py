@@ -14,10 +14,24 @@ from agelens.api.settings import Settings
 from tests.support import ROOT, serving
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", " ")
+MODEL = re.search(r"AGELENS_MODEL=/opt/agelens/(\S+)", DOCKERFILE)[1]
 
 
 def instructions(name):
     return re.findall(rf"^{name} (.*)", DOCKERFILE, re.MULTILINE)
+
+
+def steps(prefix):
+    return [step.replace("/opt/agelens", str(prefix)) for step in instructions("RUN")]
+
+
+def test_another_model_is_pulled_to_where_the_image_looks(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "agelens").write_text('#!/bin/sh\nmkdir -m 700 "$4" && echo "$1 $2 $3" > "$4/call"\n')
+    (tmp_path / "bin" / "agelens").chmod(0o755)
+    subprocess.run(steps(tmp_path)[-1], shell=True, check=True, env=os.environ | {"MODEL": "large"})
+    assert (tmp_path / MODEL / "call").read_text() == "pull large --out\n"
+    assert (tmp_path / MODEL).stat().st_mode & 0o005 == 0o005  # the service runs as another user
 
 
 def test_the_image_s_steps_give_a_healthy_service(tmp_path, photo, estimator):
@@ -27,14 +41,16 @@ def test_the_image_s_steps_give_a_healthy_service(tmp_path, photo, estimator):
     for *names, target in (shlex.split(line) for line in instructions("COPY") if "--from" not in line):
         for name in names:
             (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / target)
-    (step,) = instructions("RUN")
-    subprocess.run(step.replace("/opt/agelens", str(prefix)), shell=True, cwd=source, check=True)
+    for step in steps(prefix):
+        subprocess.run(
+            step, shell=True, cwd=source, check=True, env=os.environ | {"MODEL": "default", "PYTHONPATH": ""}
+        )
     shutil.rmtree(source)
     assert sum(file.stat().st_size for file in prefix.rglob("*") if file.is_file()) < 500e6
 
     program, *arguments = json.loads(instructions("ENTRYPOINT")[0]) + json.loads(instructions("CMD")[0])
     python, *check = json.loads(instructions("HEALTHCHECK")[0].partition("CMD")[2])
-    with serving(tmp_path, [prefix / "bin" / program, *arguments]) as server:
+    with serving(tmp_path, [prefix / "bin" / program, *arguments], model=prefix / MODEL) as server:
         environment = os.environ | {"AGELENS_PORT": str(server.port)}
         subprocess.run([prefix / "bin" / python, *check], env=environment, check=True)
         assert server.client.post("/v1/predict", content=photo).json()["model"] == estimator.bundle.id
@@ -52,7 +68,14 @@ def test_kubernetes_objects_fit_their_schemas():
     assert [each["kind"] for each in objects] == ["Deployment", "Service", "HorizontalPodAutoscaler"]
 
 
+def test_the_manifests_name_this_release_and_need_their_secret():
+    pod = next(yaml.safe_load_all((ROOT / "deploy" / "kubernetes.yaml").read_text()))["spec"]["template"]["spec"]
+    (keys,) = pod["containers"][0]["env"]
+    assert keys["name"] == "AGELENS_API_KEYS"
+    assert not keys["valueFrom"]["secretKeyRef"].get("optional")
+
+
 def test_deployment_files_and_docs_name_only_real_settings():
     files = [ROOT / "Dockerfile", ROOT / "README.md", *(ROOT / "deploy").iterdir(), *(ROOT / "docs").glob("*.md")]
     named = {name for file in files for name in re.findall(r"AGELENS_([A-Z_]+)", file.read_text())}
-    assert named - {"CACHE"} == {name.upper() for name in Settings.model_fields}
+    assert named - {"CACHE", "API_KEY"} == {name.upper() for name in Settings.model_fields}
