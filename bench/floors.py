@@ -12,7 +12,7 @@ import onnx
 import typer
 
 from agelens import Estimator
-from agelens.process import use_one_thread
+from agelens.process import claim_process
 from agelens.vision.network import Network
 from agelens.vision.two_stage import TwoStageDetector
 from bench.common import seconds, show
@@ -57,7 +57,7 @@ def _peak() -> float:
 
 
 def main(data: Path, split: str = "test") -> None:
-    use_one_thread()
+    claim_process()
     peak, estimator, rows = _peak(), Estimator(), {}
     detector = estimator.bundle.detector
     assert isinstance(detector, TwoStageDetector)

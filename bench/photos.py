@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pillow_heif
 from PIL import Image, ImageOps
 
 from agelens_train.datasets.portraits import read_portraits
 from agelens_train.datasets.scenes import read_scenes
 from agelens_train.evaluation.detection import counted
+
+pillow_heif.register_heif_opener()  # for `saved`
 
 
 def saved(image: Image.Image, format: str = "JPEG", **options: Any) -> bytes:

@@ -21,7 +21,7 @@ import typer
 
 from agelens import Estimator
 from agelens.api.memory import to_predict, to_progress
-from agelens.process import use_one_thread
+from agelens.process import claim_process
 from bench.common import CORES, median_ms, on_cores, resident_mb, seconds, show
 from bench.giants import KINDS, Giants
 from bench.photos import Photos, phone_sized, saved
@@ -54,7 +54,7 @@ def speed(data: Path, split: str = "test") -> None:
         ),
     }
     messages = list(map(forms["raw body"], small))
-    use_one_thread()
+    claim_process()
     estimator = Estimator()
     added: dict[str, dict[str, float]] = {}
     with serving(CORES[:1], messages[0]) as server:

@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 
 from agelens import Estimator, Progressor
 from agelens.aging.output import encoded
-from agelens.process import use_one_thread
+from agelens.process import claim_process
 from agelens.results import Options
 from bench import contenders
 from bench.common import CORES, median_ms, on_cores, resident_mb, seconds, show
@@ -121,7 +121,7 @@ def main(data: Path, weights: Path, peers_python: Path, split: str = "test", oth
     """DATA holds aaf.csv and wider.csv; WEIGHTS the peers' files. Tune on --split val, report test."""
     photos = Photos(data, split)
     kinds = photos.jpegs()
-    use_one_thread()
+    claim_process()
     with tempfile.TemporaryDirectory() as folder, on_cores(CORES[:1]):
         files = {
             kind: [Path(folder, f"{kind} {index}.jpg") for index in range(len(each))] for kind, each in kinds.items()

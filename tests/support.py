@@ -15,6 +15,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import pillow_heif
 import skimage.data
 from matplotlib import cbook
 from PIL import Image
@@ -25,6 +26,8 @@ from bench.wire import free_port
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
+
+pillow_heif.register_heif_opener()  # for `saved`
 
 
 @cache

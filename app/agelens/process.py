@@ -19,11 +19,8 @@ def claim_process(one_thread: bool = True) -> None:
     # malloc returns blocks this large to the system; it would keep smaller ones.
     Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # a bad file is reported as an error instead
+    pillow_heif.options.THUMBNAILS = pillow_heif.options.DEPTH_IMAGES = pillow_heif.options.AUX_IMAGES = False
     if one_thread:
-        use_one_thread()
-
-
-def use_one_thread() -> None:
-    cv2.setNumThreads(0)
-    threadpool_limits(1)
-    pillow_heif.options.DECODE_THREADS = 1
+        cv2.setNumThreads(0)
+        threadpool_limits(1)
+        pillow_heif.options.DECODE_THREADS = 1

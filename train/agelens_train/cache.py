@@ -17,7 +17,7 @@ import pillow_heif
 
 import agelens
 from agelens.bundle.stored import freeze, thaw
-from agelens.process import use_one_thread
+from agelens.process import claim_process
 from agelens_train.parallel import in_parallel
 
 _PHOTOS_A_CHUNK = 256
@@ -97,5 +97,5 @@ def _run_chunk(
     if digest not in _thawed:
         _thawed.clear()
         _thawed[digest] = thaw("stage", frozen[0], frozen[1].__getitem__)
-    use_one_thread()
+    claim_process()
     return [function(_thawed[digest], *item) for item in items]

@@ -64,7 +64,10 @@ class Progressor:
         # The search decodes as predict's does, so the face's estimated age is the one that predict gives.
         subject = self.read(photo, options.face)
         change = self.model.change(subject.years, options.target_age, subject.male, family)
-        return Image.fromarray(rendered(photo, subject.points, self.model.sheet, change))
+        picture = Image.fromarray(rendered(photo, subject.points, self.model.sheet, change))
+        if photo.profile:
+            picture.info["icc_profile"] = photo.profile
+        return picture
 
     def relative(
         self, image: ImageSource, name: object, years: float | None = None, admit: Admit | None = None

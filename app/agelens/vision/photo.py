@@ -43,6 +43,7 @@ class Photo:
 
     def __init__(self, width: int, height: int, decode: Callable[[int], Pixels]) -> None:
         self.width, self.height = width, height
+        self.profile: bytes | None = None  # the ICC profile of its RGB pixels, for pictures that are made from them
         self._decodings = _Decodings(max(width, height), decode)
         self._pyramids: tuple[_Pyramid, ...] = ()  # those that `at` chose, coarsest first
 

@@ -1,0 +1,31 @@
+"""What every format's reader gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from agelens.arrays import Pixels
+
+AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A picture as its file holds it: not yet decoded, and not yet turned upright."""
+
+    format: str
+    size: tuple[int, int]
+    pixels: Callable[[int], Pixels]  # RGB, halved at most that many times
+    bytes_a_pixel: float  # the decoder's peak memory, as `python -m bench.decoding` measures it
+    orientation: int | None = None  # EXIF's code
+    profile: bytes | None = None  # ICC
+
+
+def opencv(data: bytes, flags: int) -> Pixels:
+    """Decodes straight into an array: quicker than Pillow, and in less memory."""
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if pixels is None:
+        raise ValueError("OpenCV could not decode it")
+    return pixels
