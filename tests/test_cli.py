@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import resource
 import signal
 import subprocess
 from functools import partial
@@ -11,6 +12,8 @@ import psutil
 import pytest
 from PIL import Image
 
+from agelens import Limits, __version__
+from agelens.vision.decode.colour import profile_for
 from tests.support import admiral, astronaut, both, command, run, saved, wait_until
 
 
@@ -80,9 +83,9 @@ def test_photos_are_never_overwritten(album, photo, option):
     assert (album / "a.jpg").read_bytes() == photo
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_an_interrupted_run_resumes_to_the_same_file(tmp_path, stop):
-    folder, out = many(tmp_path / "many", 300), tmp_path / "out.csv"
+@pytest.mark.parametrize(("stop", "format"), [(signal.SIGKILL, "csv"), (signal.SIGINT, "json")])
+def test_an_interrupted_run_resumes_to_the_same_file(tmp_path, stop, format):
+    folder, out = many(tmp_path / "many", 300), tmp_path / f"out.{format}"
     arguments = ("predict", folder, "--out", out)
     # A test run in the background inherits a deaf ear to Ctrl-C.
     hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
@@ -96,8 +99,13 @@ def test_an_interrupted_run_resumes_to_the_same_file(tmp_path, stop):
         file.write("half a ro")
 
     assert "unfinished run" in run("agelens", *arguments, "--coverage", 0.5, status=2).stderr
-    assert "Resuming" in run("agelens", *arguments, status=1).stderr
-    assert out.read_text() == run("agelens", "predict", folder, "--format", "csv", status=1).stdout
+    resumed, whole = (
+        run("agelens", *arguments, status=1),
+        run("agelens", "predict", folder, "--format", format, status=1),
+    )
+    assert "Resuming" in resumed.stderr
+    assert out.read_text() == whole.stdout
+    assert resumed.stderr.partition("300 files:")[1:] == ("300 files:", whole.stderr.partition("300 files:")[2])
 
 
 def test_a_local_ray_cluster_gives_the_same_rows(tmp_path):
@@ -108,3 +116,105 @@ def test_a_local_ray_cluster_gives_the_same_rows(tmp_path):
     )
     assert len(local.splitlines()) == 70
     assert spread == local
+
+
+def test_the_summary_counts_what_the_rows_hold(album):
+    done = run("agelens", "predict", album, "--format", "csv", "--max-faces", 1, status=1)
+    rows = list(csv.DictReader(io.StringIO(done.stdout)))
+    assert list(rows[0])[-3:] == ["flags", "error", "omitted"]
+    assert [row["omitted"] for row in rows] == ["0", "1", "", "0"]
+    assert "4 files: 1 with no face, 1 with omitted faces, 1 unreadable." in done.stderr
+    for band, female, male, _ in map(str.split, done.stderr.splitlines()[-7:]):
+        low, high = map(int, band.replace("all", "0+").replace("+", "-200").split("-"))
+        inside = [row["gender"] for row in rows if row["age"] and low <= float(row["age"]) < high + 1]
+        assert (int(female), int(male)) == (inside.count("female"), inside.count("male"))
+    assert "1 omitted" in run("agelens", "predict", album / "a.png", "--max-faces", 1).stdout
+
+
+def test_max_faces_can_be_raised(tmp_path):
+    face = np.asarray(astronaut().crop((140, 30, 310, 200)).resize((80, 80)))
+    Image.fromarray(np.tile(face, (15, 14, 1))).save(crowd := tmp_path / "crowd.png")
+    answer = json.loads(run("agelens", "predict", crowd, "--max-faces", 1000, "--format", "jsonl").stdout)["result"]
+    assert len(answer["faces"]) > 200
+    assert [Limits().most_faces(asked) for asked in (None, 5, 1000)] == [200, 5, 1000]
+    assert [Limits(max_faces=200).most_faces(asked) for asked in (None, 5, 1000)] == [200, 5, 200]
+
+
+def test_the_ending_of_out_never_misleads(album, tmp_path):
+    for name in ("r.json", "r.jsonl"):
+        run("agelens", "predict", album, "--out", tmp_path / name, status=1)
+    rows = list(map(json.loads, (tmp_path / "r.jsonl").read_text().splitlines()))
+    assert json.loads((tmp_path / "r.json").read_text()) == rows
+    assert ".parquet" in run("agelens", "predict", album, "--out", tmp_path / "r.parquet", status=2).stderr
+    assert not (tmp_path / "r.parquet").exists()
+
+
+def test_a_full_disk_for_copies_leaves_the_rows_right(album):
+    def full():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+
+    arguments = ("predict", album, "--format", "csv")
+    done = run("agelens", *arguments, "--annotate", album.parent / "marked", status=2, preexec_fn=full)
+    assert "2 of the annotated copies" in done.stderr
+    assert done.stdout == run("agelens", *arguments, status=1).stdout
+    assert [path.name for path in (album.parent / "marked").rglob("*.*")] == ["wall.JPG"]
+
+
+def test_a_pipe_is_read_if_it_has_a_writer_and_never_waited_for(tmp_path, photo):
+    os.mkfifo(tmp_path / "pipe.jpg")
+    arguments = command("agelens", "predict", tmp_path, "/dev/stdin", "--format", "json")
+    idle, fed = json.loads(subprocess.run(arguments, input=photo, capture_output=True, timeout=100).stdout)
+    assert (idle["error"]["code"], len(fed["result"]["faces"])) == ("empty_image", 1)
+
+
+DEADLY = """
+import os, signal, sys
+
+def die(event, arguments):
+    if event == "open" and str(arguments[0]).endswith(".jpg"):
+        name = os.path.basename(arguments[0])
+        if name == "0007.jpg" or (name == "0002.jpg" and not os.path.exists(once := arguments[0] + ".died")):
+            if name == "0002.jpg":
+                os.mkdir(once)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(die)
+"""
+
+
+@pytest.mark.parametrize("ray", [(), ("--ray", "local")], ids=["cores", "ray"])
+def test_a_run_outlives_its_workers_and_names_the_file_that_kills_them(tmp_path, ray):
+    if ray:
+        pytest.importorskip("ray", reason="needs the ray extra")
+    arguments = ("predict", many(tmp_path / "many", 10), "--format", "json")
+    expected = json.loads(run("agelens", *arguments, status=1).stdout)
+    (tmp_path / "sitecustomize.py").write_text(DEADLY)
+    path = os.pathsep.join([str(tmp_path), *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
+    rows = json.loads(run("agelens", *arguments, *ray, status=1, env=os.environ | {"PYTHONPATH": path}).stdout)
+    assert (tmp_path / "many" / "0002.jpg.died").exists()
+    assert "died" in rows[7]["error"]["detail"]
+    assert rows[:7] + rows[8:] == expected[:7] + expected[8:]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "made"),
+    [
+        ("progress wide.png --age 70 --out old.png", "old.png"),
+        ("progress wide.png --age 70 --out old.jpg", "old.jpg"),
+        ("predict wide.png --annotate marked", "marked/wide.png.jpg"),
+    ],
+)
+def test_a_picture_keeps_its_colour_profile_and_is_still_known_as_ours(tmp_path, arguments, made):
+    profile = profile_for(12)[4:] + np.random.default_rng(0).bytes(70_000)
+    profile = (len(profile) + 4).to_bytes(4) + profile
+    astronaut().save(tmp_path / "wide.png", icc_profile=profile)
+    for _ in range(2):
+        run("agelens", *arguments.split(), cwd=tmp_path)
+    picture = Image.open(tmp_path / made)
+    assert picture.info["icc_profile"] == profile
+    assert np.abs(np.asarray(picture, int) - astronaut())[300:].mean() < (1e-9 if made == "old.png" else 4)
+
+
+@pytest.mark.parametrize("module", ["agelens", "agelens_train"])
+def test_version(module):
+    assert run(module, "--version").stdout == f"agelens {__version__}\n"

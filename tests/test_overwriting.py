@@ -52,6 +52,7 @@ def test_a_user_s_file_is_kept(home, module, command):
     [
         ("agelens", "predict P --out r.csv --annotate marked"),
         ("agelens", "predict P --out r.jsonl"),
+        ("agelens", "predict P --out r.json"),
         ("agelens", "predict P --out r.txt"),
         ("agelens", "progress upload --age 30 --out young.png"),
         ("agelens", "progress upload --age 30 --out young.jpg"),
@@ -78,6 +79,20 @@ def test_a_mistyped_input_keeps_the_earlier_rows(home):
     (home / "empty").mkdir()
     assert "does not exist" in refused(home, "agelens", "predict Q --out r.csv")
     assert "No photos" in refused(home, "agelens", "predict empty --out r.csv")
+
+
+def test_rows_with_a_user_s_own_column_are_kept(home):
+    run("agelens", "predict", "P", "--out", "r.csv", cwd=home)
+    (home / "r.csv").write_bytes((home / "r.csv").read_bytes().replace(b"\r\n", b",notes\r\n"))
+    assert "did not write it" in refused(home, "agelens", "predict P --out r.csv")
+
+
+def test_a_replaced_output_stays_private(home):
+    arguments = ("predict", "other", "--annotate", "marked")
+    run("agelens", *arguments, cwd=home)
+    (home / "marked" / "IMG_1.jpg").chmod(0o600)
+    run("agelens", *arguments, cwd=home)
+    assert (home / "marked" / "IMG_1.jpg").stat().st_mode & 0o777 == 0o600
 
 
 def test_each_photo_gets_a_copy_of_its_own(tmp_path, photo):

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from agelens.aging.progressor import Progressor
     from agelens.pipeline import Estimator
 
-__all__ = ["AgelensError", "Estimator", "Face", "Limits", "Prediction", "Progressor"]
+__version__ = "0.2.0"
+__all__ = ["AgelensError", "Estimator", "Face", "Limits", "Prediction", "Progressor", "__version__"]
 _ON_FIRST_USE = {"Estimator": "agelens.pipeline", "Progressor": "agelens.aging.progressor"}
 
 

@@ -11,3 +11,9 @@ class Limits(BaseModel):
     max_image_bytes: int = Field(default=MAX_BYTES, ge=1)
     max_pixels: int = Field(default=MAX_PIXELS, ge=1)
     max_faces: int = Field(default=200, ge=1)
+
+    def most_faces(self, asked: int | None) -> int:
+        """A `max_faces` that was set caps what a call asks for. Left unset, it is only the default."""
+        if asked and "max_faces" not in self.model_fields_set:
+            return asked
+        return min(asked or self.max_faces, self.max_faces)

@@ -31,7 +31,7 @@ class Estimator:
         self.limits = limits or Limits()
 
     def predict(self, image: ImageSource, **options: Any) -> Prediction:
-        """`image` is a path, a file's bytes, a PIL image or an RGB array; `options` are `Options`' fields."""
+        """`image` is a path, bytes, a binary file, a PIL image or an RGB array; `options` are `Options`' fields."""
         return self.run(self.open(image), Options.checked(options))
 
     def open(self, image: ImageSource, admit: Admit | None = None) -> Photo:
@@ -42,7 +42,7 @@ class Estimator:
         lap("decode")
         found = self.bundle.detector.detect(photo, options.min_face)
         lap("detect")
-        most = min(options.max_faces or self.limits.max_faces, self.limits.max_faces)
+        most = self.limits.most_faces(options.max_faces)
         faces = self.estimate(found.photo, found.faces[:most], options, lap) if found.faces else []
         omitted = Omitted(over_limit=len(found.faces) - most) if len(found.faces) > most else None
         size = ImageSize(width=photo.width, height=photo.height)

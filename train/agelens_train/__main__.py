@@ -2,7 +2,8 @@
 
 import sys
 
-from agelens.cli.running import run
+from agelens.cli.running import command_line, run
+from agelens.process import claim_process
 
 _EXTRAS = {
     **dict.fromkeys(("charset_normalizer", "jinja2", "matplotlib", "pandas", "scipy", "sklearn"), "train"),
@@ -11,6 +12,9 @@ _EXTRAS = {
 
 
 def main() -> None:
+    if sys.argv[1:] == ["--version"]:  # needs none of the extras
+        run(command_line(""))
+    claim_process(one_thread=False)  # fitting uses every core
     try:
         from agelens_train.cli import commands
 

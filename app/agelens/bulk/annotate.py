@@ -1,14 +1,25 @@
 """Draws the answer onto a copy of the photo."""
 
-from PIL import Image, ImageDraw, ImageFont
+from pathlib import Path
 
+from PIL import ExifTags, Image, ImageDraw, ImageFont
+
+from agelens.files.overwriting import ANNOTATED_MARK, whole_file
 from agelens.results import Prediction
 from agelens.vision.photo import Photo
 
 _COLOUR = (255, 212, 59)
 
 
-def annotated(photo: Photo, prediction: Prediction) -> Image.Image:
+def save_annotated(photo: Photo, prediction: Prediction, path: Path) -> None:
+    mark = Image.Exif()  # EXIF is written before the profile, which can be long
+    mark[ExifTags.Base.Software] = ANNOTATED_MARK
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with whole_file(path) as file:
+        _annotated(photo, prediction).save(file, "JPEG", quality=90, exif=mark, icc_profile=photo.profile)
+
+
+def _annotated(photo: Photo, prediction: Prediction) -> Image.Image:
     picture = Image.fromarray(photo.pixels())
     draw = ImageDraw.Draw(picture)
     for face in prediction.faces:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agelens.bulk.formats import Format, Outcome, lines
+from agelens.bulk.summary import tally
 from agelens.errors import AgelensError, FileError
-from agelens.files.overwriting import ANNOTATED_MARK, whole_file
 from agelens.files.photos import PHOTO_SUFFIXES
 from agelens.pipeline import Estimator
 from agelens.process import claim_process
@@ -18,7 +18,8 @@ from agelens.results import Options
 class Done(NamedTuple):
     file: str
     text: str
-    error: str  # empty if the file was read
+    problem: str  # for standard error; empty if there was none
+    counts: dict[str, int]  # for the summary
 
 
 @cache
@@ -47,25 +48,31 @@ class Job:
         plain = copy.suffix.lower() in (".jpg", ".jpeg") and not copy.stem.lower().endswith(PHOTO_SUFFIXES)
         return copy if plain else copy.with_name(copy.name + ".jpg")
 
-    def _done(self, estimator: Estimator, file: str) -> Done:
-        outcome: Outcome
-        path = self.folder / file
-        try:
-            photo = estimator.open(path)
-            outcome = estimator.run(photo, self.options)
-            if self.annotate:
-                from agelens.bulk.annotate import annotated
+    def fatal(self, file: str) -> Done:
+        return self._reported(file, FileError("The process that read this file died, perhaps for lack of memory."))
 
-                copy = self.copy_of(file)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                with whole_file(copy) as stream:
-                    annotated(photo, outcome).save(stream, "JPEG", quality=90, comment=ANNOTATED_MARK)
+    def _done(self, estimator: Estimator, file: str) -> Done:
+        try:
+            photo = estimator.open(self.folder / file)
+            prediction = estimator.run(photo, self.options)
         except AgelensError as error:
-            outcome = error.with_traceback(None)
+            return self._reported(file, error)
         except OSError as error:
-            outcome = FileError(f"{error.strerror or error}.")
-        failure = str(outcome) if isinstance(outcome, AgelensError) else ""
-        return Done(file, lines(self.format, self.options, file, outcome), failure)
+            return self._reported(file, FileError(f"{error.strerror or error}."))
+        done = self._reported(file, prediction)
+        if self.annotate:
+            from agelens.bulk.annotate import save_annotated
+
+            try:
+                save_annotated(photo, prediction, self.copy_of(file))
+            except (AgelensError, OSError) as error:  # the answer stands
+                problem = f"Its annotated copy was not written: {getattr(error, 'strerror', None) or error}"
+                return done._replace(problem=problem, counts=done.counts | {"not_annotated": 1})
+        return done
+
+    def _reported(self, file: str, outcome: Outcome) -> Done:
+        problem = str(outcome) if isinstance(outcome, AgelensError) else ""
+        return Done(file, lines(self.format, self.options, file, outcome), problem, tally(outcome))
 
 
 def absolute(path: Path) -> Path:

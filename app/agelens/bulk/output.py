@@ -1,8 +1,10 @@
 """Where results go. A file is written beside a journal, from which an interrupted run resumes."""
 
 import hashlib
+import json
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,9 +13,11 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
+from agelens.bulk.formats import Format, footer, header, separator
 from agelens.bulk.job import Done
 from agelens.errors import OptionError
 from agelens.files.overwriting import Written
+from agelens.results import Options
 
 
 def _key(file: str) -> bytes:
@@ -23,20 +27,24 @@ def _key(file: str) -> bytes:
 @dataclass
 class Output:
     stream: BinaryIO
+    format: Format
     journal: BinaryIO | None = None
     finished: set[bytes] = field(default_factory=set)  # before this run
-    failures: int = 0
+    counts: Counter[str] = field(default_factory=Counter)  # from the start, across interruptions
 
     def has(self, file: str) -> bool:
         return bool(self.finished) and _key(file) in self.finished
 
-    def write(self, batch: Sequence[Done], header: str = "") -> None:
-        self.stream.write((header + "".join(done.text for done in batch)).encode(errors="surrogateescape"))
+    def write(self, batch: Sequence[Done], text: str = "") -> None:
+        for done in batch:
+            text += (separator(self.format) if self.counts else "") + done.text
+            self.counts.update(done.counts)
+        self.stream.write(text.encode(errors="surrogateescape"))
         self.stream.flush()
-        self.failures += sum(bool(done.error) for done in batch)
         if self.journal:  # after the rows: a line here vouches for all bytes up to its offset
             keys = b" ".join(_key(done.file) for done in batch)
-            self.journal.write(b"%d %d %s\n" % (self.stream.tell(), self.failures, keys))
+            counts = json.dumps(self.counts, separators=(",", ":")).encode()
+            self.journal.write(b"%d %s %s\n" % (self.stream.tell(), counts, keys))
             self.journal.flush()
 
 
@@ -49,13 +57,14 @@ def files_written(out: Path) -> list[tuple[Path, Written]]:
 
 
 @contextmanager
-def opened(out: Path | None, header: str, command: str) -> Iterator[Output]:
+def opened(out: Path | None, format: Format, options: Options, command: str) -> Iterator[Output]:
     """`command` says what the rows depend on; only the same command may go on with them."""
     if out is None or (out.exists() and not out.is_file()):  # a pipe or a device cannot be resumed
         with open(out or sys.stdout.fileno(), "wb", closefd=out is not None) as stream:
-            output = Output(stream)
-            output.write([], header)
+            output = Output(stream, format)
+            output.write([], header(format, options))
             yield output
+            stream.write(footer(format).encode())
         return
 
     journal_path = _beside(out, ".resume")
@@ -69,16 +78,19 @@ def opened(out: Path | None, header: str, command: str) -> Iterator[Output]:
             )
         size = out.stat().st_size if entries else 0
         sound = [entry for entry in entries[1:] if entry.endswith(b"\n") and int(entry.split()[0]) <= size]
-        offset, failures = map(int, sound[-1].split()[:2]) if sound else (0, 0)
+        offset, counts = map(json.loads, sound[-1].split()[:2]) if sound else (0, {})
         with out.open("ab") as stream, journal_path.open("ab") as journal:
             stream.truncate(offset)
             stream.seek(offset)
             journal.truncate(len(stamp) + sum(map(len, sound)) if sound else 0)
-            output = Output(stream, journal, {key for entry in sound for key in entry.split()[2:]}, failures)
+            output = Output(
+                stream, format, journal, {key for entry in sound for key in entry.split()[2:]}, Counter(counts)
+            )
             if not sound:
                 journal.write(stamp)
-                output.write([], header)
+                output.write([], header(format, options))
             yield output
+            stream.write(footer(format).encode())
         journal_path.unlink()
 
 

@@ -8,12 +8,14 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from agelens.bulk.formats import Format, header
+from agelens import __version__
+from agelens.bulk.formats import Format
 from agelens.bulk.job import Job, absolute, estimator_for
 from agelens.bulk.output import files_written, opened
-from agelens.bulk.runners import on_all_cores, on_ray
+from agelens.bulk.runners import runner
+from agelens.bulk.summary import summary
 from agelens.bundle.names import located
-from agelens.errors import OptionError
+from agelens.errors import FileError, OptionError
 from agelens.files.names import printable
 from agelens.files.overwriting import Written, check_outputs
 from agelens.files.photos import PHOTO_SUFFIXES, photos_under
@@ -39,9 +41,10 @@ def predict_files(
     model = located(model).resolve()
     job = Job(model, options, format, Path.cwd(), annotate, Path(os.path.commonpath(folders)))
     _protect_files(job, paths, out)
-    command = repr((estimator_for(model).bundle.id, options, format, annotate, list(map(str, paths))))
+    command = repr((__version__, estimator_for(model).bundle.id, options, format, annotate, list(map(str, paths))))
 
-    with opened(out, header(format, options), command) as output:
+    # The runner first: a cluster that cannot be reached must not cost the earlier rows.
+    with runner(ray) as run, opened(out, format, options, command) as output:
 
         def files() -> Iterator[str]:
             return (file for file in map(str, _photos(paths, annotate)) if not output.has(file))
@@ -57,13 +60,17 @@ def predict_files(
         quiet = not console.is_terminal or (out is None and sys.stdout.isatty())
         with Progress(*columns, console=console, auto_refresh=False, redirect_stdout=False, disable=quiet) as progress:
             bar = progress.add_task("Photos", total=count)
-            for batch in on_ray(job, files(), ray) if ray else on_all_cores(job, files(), count):
+            for batch in run(job, files(), count):
                 output.write(batch)
                 for done in batch:
-                    if done.error:
-                        console.print(printable(f"{done.file}: {done.error}"))
+                    if done.problem:
+                        console.print(printable(f"{done.file}: {done.problem}"))
                 progress.update(bar, advance=len(batch), refresh=True)
-        return output.failures
+    if output.counts["files"] > 1:
+        console.print(summary(output.counts))
+    if missing := output.counts["not_annotated"]:
+        raise FileError(f"The rows are complete, but {missing:,} of the annotated copies could not be written.")
+    return output.counts["unreadable"]
 
 
 def _photos(paths: Sequence[Path], annotate: Path | None) -> Iterator[Path]:

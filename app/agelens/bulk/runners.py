@@ -7,37 +7,97 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
-from contextlib import redirect_stdout
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from agelens.bulk.job import Done, Job
 from agelens.errors import OptionError
 from agelens.process import available_cores
 
+Item = TypeVar("Item")
+Runner = Callable[[Job, Iterable[str], int], Iterator[list[Done]]]  # takes the files, and how many they are
+_Spread = Callable[[Iterable[list[str]]], Iterator[list[Done]]]
+
 _WORTH_A_POOL = 8  # files
 _FILES_A_TASK = 32
-_FILES_A_RAY_DATASET = 20_000
+_TASKS_A_RAY_DATASET = 625
 
 
-def _batches(files: Iterable[str], size: int) -> Iterator[list[str]]:
-    remaining = iter(files)
+@contextmanager
+def runner(ray_address: str | None) -> Iterator[Runner]:
+    if not ray_address:
+        yield _on_all_cores
+        return
+    try:
+        import ray
+    except ImportError:
+        raise OptionError("--ray needs agelens installed with its `ray` extra.") from None
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    with redirect_stdout(None):
+        ray.init(ray_address, log_to_driver=False, logging_level=logging.ERROR, include_dashboard=False)
+    try:
+        yield _on_ray
+    finally:
+        ray.shutdown()
+
+
+def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
 
 
-def on_all_cores(job: Job, files: Iterable[str], count: int) -> Iterator[list[Done]]:
-    if count < _WORTH_A_POOL or (cores := available_cores()) == 1:
-        yield from map(job, _batches(files, min(_FILES_A_TASK, 1 + count // _WORTH_A_POOL)))
-        return
-    pool = ProcessPoolExecutor(min(cores, count), initializer=_tie_to_parent)
+def _outliving_workers(
+    job: Job, spread: _Spread, batches: Iterator[list[str]], deaths: tuple[type[Exception], ...]
+) -> Iterator[list[Done]]:
+    """When a worker dies, its work is done again. A file that kills a worker all by itself gets an error."""
+    unanswered: deque[list[str]] = deque()
+
+    def remaining() -> Iterator[list[str]]:
+        yield from list(unanswered)
+        for batch in batches:
+            unanswered.append(batch)
+            yield batch
+
+    def alone(files: list[str]) -> list[Done]:
+        try:
+            (answers,) = spread([files])
+        except deaths:
+            return [done for file in files for done in alone([file])] if len(files) > 1 else [job.fatal(files[0])]
+        return answers
+
+    while True:
+        try:
+            for answers in spread(remaining()):
+                unanswered.popleft()
+                yield answers
+            return
+        except deaths:
+            if unanswered:
+                yield alone(unanswered.popleft())
+
+
+def _on_all_cores(job: Job, files: Iterable[str], count: int) -> Iterator[list[Done]]:
+    if count < _WORTH_A_POOL:
+        return map(job, _batches(files, 1))
+    workers = min(available_cores(), count)
+    batches = _batches(files, min(_FILES_A_TASK, 1 + count // (8 * workers)))
+    return _outliving_workers(job, partial(_in_pool, job, workers), batches, (BrokenProcessPool,))
+
+
+def _in_pool(job: Job, workers: int, batches: Iterable[list[str]]) -> Iterator[list[Done]]:
+    # Neither the pool's `map` nor joblib waits for the reader: behind a slow pipe, they would hold every row.
+    pool = ProcessPoolExecutor(workers, initializer=_tie_to_parent)
     pending: deque[Future[list[Done]]] = deque()
     try:
-        for batch in _batches(files, min(_FILES_A_TASK, 1 + count // (8 * cores))):
+        for batch in batches:
             pending.append(pool.submit(job, batch))
-            if len(pending) > 4 * cores:
+            if len(pending) > 4 * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -57,29 +117,28 @@ def _tie_to_parent() -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def on_ray(job: Job, files: Iterable[str], address: str) -> Iterator[list[Done]]:
+def _on_ray(job: Job, files: Iterable[str], count: int) -> Iterator[list[Done]]:
     """Every node needs agelens, and must see the photos and the model under the same paths."""
-    try:
-        import ray
-        import ray.data
-    except ImportError:
-        raise OptionError("--ray needs agelens installed with its `ray` extra.") from None
+    import ray.data
+    from ray.exceptions import NodeDiedError, ObjectLostError, OutOfMemoryError, WorkerCrashedError
+
+    context = ray.data.DataContext.get_current()
+    context.execution_options.preserve_order = True
+    context.enable_progress_bars = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # it would print a traceback for each dead worker
 
     def run(batch: dict[str, Any]) -> dict[str, list[str]]:
         # JSON carries file names that are not valid Unicode, which Ray's tables cannot hold.
         return {"done": [json.dumps(job(json.loads(names))) for names in batch["files"]]}
 
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    with redirect_stdout(None):
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, include_dashboard=False)
-        context = ray.data.DataContext.get_current()
-        context.execution_options.preserve_order = True
-        context.enable_progress_bars = False
-        try:
-            for window in _batches(files, _FILES_A_RAY_DATASET):
-                tasks = [{"files": json.dumps(batch)} for batch in _batches(window, _FILES_A_TASK)]
+    def spread(batches: Iterable[list[str]]) -> Iterator[list[Done]]:
+        with redirect_stdout(None):
+            for window in _batches(batches, _TASKS_A_RAY_DATASET):
+                tasks = [{"files": json.dumps(batch)} for batch in window]
                 dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
-                for row in dataset.map_batches(run, batch_size=None).iter_rows():
+                # By default, Ray Data tries a task that kills its worker again for ever.
+                for row in dataset.map_batches(run, batch_size=None, max_retries=0).iter_rows():
                     yield [Done(*done) for done in json.loads(row["done"])]
-        finally:
-            ray.shutdown()
+
+    deaths = (NodeDiedError, ObjectLostError, OutOfMemoryError, WorkerCrashedError)
+    return _outliving_workers(job, spread, _batches(files, _FILES_A_TASK), deaths)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from agelens.bulk.formats import Format
+from agelens.bulk.formats import Format, format_for
 from agelens.cli.running import Model, command_line, run
 from agelens.errors import OptionError
 from agelens.files.overwriting import Written, check_outputs, whole_file
@@ -54,7 +54,7 @@ def predict(
     from agelens.bulk.run import predict_files
 
     options = Options.checked(_given(max_faces=max_faces, min_face=min_face, coverage=coverage, at_least=at_least))
-    format = format or Format.__members__.get(out.suffix[1:].lower() if out else "", Format.table)
+    format = format or format_for(out)
     raise typer.Exit(int(predict_files(paths, model, options, format, out, annotate, ray) > 0))
 
 
@@ -74,10 +74,12 @@ def progress(
     from agelens.aging.output import encoded
     from agelens.aging.progressor import Progressor
     from agelens.pipeline import Estimator
+    from agelens.process import claim_process
 
     if out.suffix.lower() not in _PICTURE_FORMATS:
         raise OptionError("--out must end in .png or .jpg.")
     check_outputs([(out, Written.progressed)], photos_under([photo, family] if family else [photo]))
+    claim_process(one_thread=False)
     picture = Progressor(Estimator(model)).progress(photo, age, family=family or (), face=face)
     with whole_file(out) as file:
         file.write(encoded(picture, _PICTURE_FORMATS[out.suffix.lower()]))

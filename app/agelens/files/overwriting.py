@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import Enum
@@ -20,8 +21,9 @@ class Written(Enum):
 
     rows = (
         rb"\Aface +age +\S+ range +gender +box +flags +file\n"
-        rb"|\Afile,face,x,y,width,height,detection_confidence,[\w,]+,error\r\n"
-        rb'|\A\{"file": ?"(?:[^"\\]|\\.)*", ?"(?:result":\{"model"|error": \{"code")'
+        rb"|\Afile,face,x,y,width,height,detection_confidence,[\w,]+,error(?:,omitted)?\r\n"
+        rb"|\A\[(?:\n\]\n)?\Z"
+        rb'|\A(?:\[\n)?\{"file": ?"(?:[^"\\]|\\.)*", ?"(?:result":\{"model"|error": \{"code")'
     )
     journal = rb"\A[0-9a-f]{16}\n"
     lock = rb"\A\Z"
@@ -68,6 +70,8 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
     unfinished = path.with_name(f".agelens-{os.urandom(8).hex()}")
     try:
         with unfinished.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, unfinished)  # an output that was made private stays so
             yield file
         unfinished.replace(path)
     except OSError as error:
