@@ -1,7 +1,6 @@
 """Assembles the FastAPI application."""
 
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from fastapi import APIRouter, Depends, FastAPI, Response
 from fastapi.middleware.cors import CORSMiddleware
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from agelens import __version__
 from agelens.api.capacity import Capacity
 from agelens.api.keys import RequireKey
 from agelens.api.memory import BodyMemory
@@ -35,7 +35,7 @@ def application(settings: Settings, threads: int = 1, workers: int = 1, shared: 
 
     app = FastAPI(
         title="agelens",
-        version=version("agelens"),
+        version=__version__,
         description="The age and apparent gender of each face in a photo, with calibrated error bars.",
         docs_url=None,
         redoc_url=None,
