@@ -42,7 +42,7 @@ def _avif(data: bytes, meta: bytes, profile: bytes | None) -> Stored:
         "AVIF",
         image.size,
         lambda _: rgb(AvifImageFile(io.BytesIO(data))),
-        11.5 + 2 * alpha + planes * depth,
+        9.5 + 1.5 * alpha + planes * depth,
         orientation_in(image.info.get("exif", b""), b""),  # Pillow gives the container's as EXIF
         image.info.get("icc_profile") or profile,
     )

@@ -57,7 +57,7 @@ def read(data: bytes) -> Stored:
         bare = data[:2] + needed + data[scans_start:].rstrip(b"\0")  # an unfinished download ends in zeros
         if not has_end and not _lacks_only_its_end(bare, frame):
             raise ValueError("too much of it is missing")
-        return rgb(_drafted(bare + _END, halvings), profile)
+        return rgb(_drafted(bare + _END, frame, halvings), profile)
 
     # A progressive file's coefficients are all held until its last scan.
     bytes_a_pixel = (6 if by_opencv else 7.5) + (2 * components - 2 if frame.marker in _PROGRESSIVE else 0)
@@ -76,8 +76,10 @@ def _is_needed(segment: _Segment) -> bool:
     return segment.marker < 0xE0 or segment.marker == _ADOBE  # Adobe's segment names the colour transform
 
 
-def _drafted(data: bytes, halvings: int) -> JpegImageFile:
+def _drafted(data: bytes, frame: _Segment, halvings: int) -> JpegImageFile:
     image = JpegImageFile(io.BytesIO(data))
+    if (image.height, image.width) != struct.unpack_from(">xHH", frame.body):
+        raise ValueError("it has a second size, which no limit has seen")
     image.draft(None, (max(1, image.width >> halvings), max(1, image.height >> halvings)))
     return image
 
@@ -91,6 +93,6 @@ def _lacks_only_its_end(data: bytes, frame: _Segment) -> bool:
             unfinished -= {(component, index) for component in scan[1:-3:2] for index in range(first, last + 1)}
     if unfinished:
         return False
-    ended, continued = (rgb(_drafted(data + tail, 1)) for tail in (_END, _FILLER + _END))
+    ended, continued = (rgb(_drafted(data + tail, frame, 1)) for tail in (_END, _FILLER + _END))
     sure = len(ended) - max(_LAST_ROWS // 2, len(ended) // 100)
     return sure > 0 and np.array_equal(ended[:sure], continued[:sure])
