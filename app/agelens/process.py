@@ -3,7 +3,6 @@
 import cv2
 import pillow_heif
 from PIL import Image
-from threadpoolctl import threadpool_limits
 
 
 def available_cores() -> int:
@@ -21,6 +20,8 @@ def claim_process(one_thread: bool = True) -> None:
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # a bad file is reported as an error instead
     pillow_heif.options.THUMBNAILS = pillow_heif.options.DEPTH_IMAGES = pillow_heif.options.AUX_IMAGES = False
     if one_thread:
+        from threadpoolctl import threadpool_limits  # importing it sets an environment variable
+
         cv2.setNumThreads(0)
         threadpool_limits(1)
         pillow_heif.options.DECODE_THREADS = 1
