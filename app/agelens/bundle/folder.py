@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from agelens.aging.model import AgingModel
-from agelens.bundle.names import located
+from agelens.bundle.names import NETWORK_SOURCE, located
 from agelens.bundle.stored import thaw
 from agelens.bundle.upgrade import upgraded
 from agelens.errors import BundleError
@@ -98,6 +98,8 @@ class Bundle:
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None) -> "Bundle":
         folder = Folder(path)
+        if (folder.path / NETWORK_SOURCE).exists():
+            raise BundleError(f"{folder.path} lacks its network. Run `agelens pull large`; the model is then `large`.")
         stages = {name: folder.stage(name) for name in _REQUIRED_STAGES}
         optional = {name: folder.optional_stage(name) for name in _OPTIONAL_STAGES}
         return cls(folder.id, folder.manifest, **stages, **optional)

@@ -49,10 +49,11 @@ class Draft:
         )
         return manifest, files
 
-    def write(self, out: Path) -> None:
+    def write(self, out: Path, name: str | None = None) -> None:
+        """The bundle is named for its folder, unless it is given a `name`."""
         out = out.resolve()
         replaced = replaceable_files(out)
-        manifest, files = self.frozen(out.name)
+        manifest, files = self.frozen(name or out.name)
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=f".{out.name}-", dir=out.parent) as scratch:
             new, old = Path(scratch, "new"), Path(scratch, "old")

@@ -1,13 +1,14 @@
 """The `agelens` command. Each subcommand imports what it alone needs, which keeps start-up short."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from agelens.bulk.formats import Format, format_for
 from agelens.cli.running import Model, command_line, run
 from agelens.errors import OptionError
+from agelens.files.names import printable
 from agelens.files.overwriting import Written, check_outputs, whole_file
 from agelens.files.photos import photos_under
 from agelens.results import Options, ProgressOptions
@@ -83,6 +84,25 @@ def progress(
     picture = Progressor(Estimator(model)).progress(photo, age, family=family or (), face=face)
     with whole_file(out) as file:
         file.write(encoded(picture, _PICTURE_FORMATS[out.suffix.lower()]))
+
+
+@commands.command()
+def pull(
+    name: Annotated[Literal["large"], typer.Argument(help="The bundle.")],
+    weights: Annotated[
+        Path | None,
+        typer.Option(
+            "--from", exists=True, file_okay=False, help="A folder with the published weights, for no download."
+        ),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The folder to write.", show_default="in your cache folder")] = None,
+) -> None:
+    """Get the published network that a bundle reads faces with (600 MB), and write the complete bundle."""
+    from agelens.bundle.names import pulled_large
+    from agelens.pull.large import pull_large
+
+    pull_large(out or pulled_large(), weights)
+    typer.echo(printable(f"Wrote {out or pulled_large()}. Use it with --model {out or name}"), err=True)
 
 
 @commands.command()
