@@ -25,8 +25,8 @@ from agelens_train.estimators import (
     MultiLabelRanking,
     QuadraticModel,
 )
-from agelens_train.faces import describe_faces
-from agelens_train.fitting.fit import AUGMENTATION, fit_bundle
+from agelens_train.faces import Copy, describe_faces
+from agelens_train.fitting.fit import fit_bundle
 from agelens_train.inputs import Inputs
 from bench.common import seconds, show
 
@@ -81,7 +81,7 @@ def default(data: Data, cache: Cache = CACHE, compared: int = 20_000) -> None:
 
     training, held = (rows[(rows["split"] == split) & (rows["low"] == rows["high"])] for split in ("train", "val"))
     chosen = np.random.default_rng(0).permutation(len(training))[:compared]
-    features = describe_faces(training, descriptor, cache, AUGMENTATION).features[chosen]
+    features = describe_faces(training, descriptor, cache, Copy.degraded).features[chosen]
     ages, unseen = training["low"].to_numpy()[chosen], describe_faces(held, descriptor, cache).features
     pca = PCA(32, random_state=0).fit(features)  # OLPP would take faint directions for smooth ones
     features, unseen = pca.transform(features), pca.transform(unseen)

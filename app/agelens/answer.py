@@ -22,8 +22,6 @@ def answered_faces(
     male: Floats,
     options: Options,
 ) -> list[Face]:
-    spans = np.hstack([ages.years, ages.interval(options.coverage)]).round(1).tolist()
-    chances = np.column_stack([male, ages.within(CONFIDENT_WITHIN), ages.at_least(np.array(options.at_least))])
     return [
         Face.model_validate({
             "box": _box_inside(detection.box, photo),
@@ -32,21 +30,38 @@ def answered_faces(
                 name: {"x": x, "y": y}
                 for name, (x, y) in zip(Landmarks.model_fields, detection.landmarks.round(1).tolist(), strict=True)
             },
+            "flags": raised,
+            **estimate,
+        })
+        for detection, raised, estimate in zip(detections, flags, ages_and_genders(ages, male, options), strict=True)
+    ]  # fmt: skip
+
+
+def ages_and_genders(ages: AgeDistribution, male: Floats, options: Options) -> list[dict[str, Any]]:
+    """The fields `age` and `gender` of each answer."""
+    asked = np.array(options.at_least)
+    spans = np.hstack([ages.years, ages.interval(options.coverage)]).round(1).tolist()
+    chances = np.column_stack([male, ages.within(CONFIDENT_WITHIN), ages.at_least(asked)]).round(4).tolist()
+    verdicts = [[None] * len(asked)] * len(male)
+    if options.false_pass:
+        verdicts = (ages.margins(asked) > ages.shape.pass_marks(options.at_least, options.false_pass)).tolist()
+    return [
+        {
             "age": {
                 "years": years,
                 "low": low,
                 "high": high,
                 "coverage": options.coverage,
                 "confidence": confidence,
-                "at_least": [{"age": age, "probability": p} for age, p in zip(options.at_least, older, strict=True)],
+                "at_least": [
+                    {"age": age, "probability": probability, "passed": passes}
+                    for age, probability, passes in zip(options.at_least, older, passed, strict=True)
+                ],
             },
             "gender": {"label": "male" if man > 0.5 else "female", "confidence": round(max(man, 1 - man), 4)},
-            "flags": raised,
-        })
-        for detection, raised, (years, low, high), (man, confidence, *older) in zip(
-            detections, flags, spans, chances.round(4).tolist(), strict=True
-        )
-    ]  # fmt: skip
+        }
+        for (years, low, high), (man, confidence, *older), passed in zip(spans, chances, verdicts, strict=True)
+    ]
 
 
 def _box_inside(box: Floats, photo: Photo) -> dict[str, Any]:

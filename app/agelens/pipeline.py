@@ -37,7 +37,13 @@ class Estimator:
     def open(self, image: ImageSource, admit: Admit | None = None) -> Photo:
         return decode(image, self.limits.max_image_bytes, self.limits.max_pixels, admit)
 
+    def check(self, options: Options) -> None:
+        """Refuse what this bundle cannot answer, whatever the photo."""
+        if options.false_pass:
+            self.bundle.calibration.pass_marks(options.at_least, options.false_pass)
+
     def run(self, photo: Photo, options: Options, lap: Lap = _no_lap) -> Prediction:
+        self.check(options)
         photo = self.bundle.detector.load(photo, options.min_face)
         lap("decode")
         found = self.bundle.detector.detect(photo, options.min_face)
@@ -60,7 +66,9 @@ class Estimator:
         years = bundle.heads.years(manifold, male)  # LARR of that gender
         lap("estimate")
         quality = bundle.quality.measure(for_quality)
-        ages = bundle.calibration.ages(Evidence(years, male, described.features, described.chances, quality))
+        ages, male = bundle.calibration.calibrated(
+            Evidence(years, male, described.features, described.chances, quality)
+        )
         flags = bundle.quality.flags(detections, for_quality, quality)
         answers = answered_faces(photo, detections, flags, ages, male, options)
         lap("calibrate")

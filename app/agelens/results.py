@@ -34,6 +34,12 @@ class Options(_Choices):
     at_least: list[Annotated[int, Field(ge=0, le=120)]] = Field(
         default=[18], max_length=32, description="Ages for which to give the probability of being at least that old."
     )
+    false_pass: float | None = Field(
+        default=None,
+        gt=0,
+        le=0.5,
+        description="Adds `passed` to each `at_least`. Of people up to five years under it, at most this share pass.",
+    )
 
 
 class ProgressOptions(_Choices):
@@ -69,6 +75,9 @@ class Landmarks(BaseModel):
 class AtLeast(BaseModel):
     age: int
     probability: float
+    passed: bool | None = Field(
+        default=None, exclude_if=lambda passed: passed is None, description="Only when `false_pass` is given."
+    )
 
 
 class Age(BaseModel):

@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 
 from agelens.bundle.folder import Folder
+from agelens.bundle.names import DEFAULT
 from agelens.bundle.writing import Draft
 from agelens.vision.descriptors import PixelDescriptor
 from agelens.vision.geometry import square_frame
 from agelens.vision.view import STANDARD_VIEW
 from agelens_train import cache, cli
-from agelens_train.faces import describe_faces, locate_faces
+from agelens_train.faces import Copy, describe_faces, locate_faces
 from tests.support import admiral, astronaut
 
 WIDER = STANDARD_VIEW.reframed(square_frame((0.5, 0.5), 1.3), 144)
@@ -30,11 +31,9 @@ def test_another_detector_finds_the_faces_anew(rows, tmp_path, estimator):
     assert (locate_faces(rows, other, tmp_path)[0]["landmarks"][0] != rows["landmarks"][0]).any()
 
 
-@pytest.mark.parametrize("augmentation", [0, 0.7])
-def test_another_view_is_described_anew_and_leaves_quality_as_it_was(rows, tmp_path, augmentation):
-    usual, wider = (
-        describe_faces(rows, PixelDescriptor(view), tmp_path, augmentation) for view in (STANDARD_VIEW, WIDER)
-    )
+@pytest.mark.parametrize("copy", Copy)
+def test_another_view_is_described_anew_and_leaves_quality_as_it_was(rows, tmp_path, copy):
+    usual, wider = (describe_faces(rows, PixelDescriptor(view), tmp_path, copy) for view in (STANDARD_VIEW, WIDER))
     assert np.abs(usual.features - wider.features).mean() > 0.1
     assert usual.quality == wider.quality
 
@@ -62,10 +61,13 @@ def test_the_descriptor_resumes_only_from_the_same_detector_photos_and_labels(tm
     def folder(base=None, age=78):
         (tmp_path / "faces.csv").write_text(f"file,age\na.jpg,{age}\n")
         with pytest.raises(InterruptedError) as stopped:
-            cli.descriptor([tmp_path / "faces.csv"], tmp_path / "out", base, cache=tmp_path / "cache")
+            cli.descriptor(
+                [tmp_path / "faces.csv"], tmp_path / "out", teacher=DEFAULT, base=base, cache=tmp_path / "cache"
+            )
         return stopped.value.args[0]
 
     monkeypatch.setattr(training, "train_descriptor", stop)
+    monkeypatch.setattr("agelens_train.networks.teacher.teacher_targets", lambda *_: None)
     admiral().save(tmp_path / "a.jpg")
     detector = Folder().stage("detector")
     Draft({"detector": replace(detector, view=replace(detector.view, context=1.3))}).write(tmp_path / "other")

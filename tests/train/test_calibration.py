@@ -1,6 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from agelens.errors import OptionError
+from agelens.predictors.age_check import HeldOutFaces
 from agelens.predictors.heads import Heads
 from agelens.predictors.linear import Affine
 from agelens_train.fitting.calibrate import calibrate
@@ -31,20 +37,50 @@ def test_probabilities_come_true_on_new_faces(count, band, tolerance):
     assert ages.at_least(np.array([18]))[near].mean() == pytest.approx((truth >= 18)[near].mean(), abs=2 * tolerance)
 
 
-def test_labels_that_begin_at_1_leave_room_for_newborns():
-    random = np.random.default_rng(0)
-    truth = np.append(random.uniform(0, 2, 1000), random.uniform(2, 70, 3000)).astype(int)
-    years, cue = truth.clip(1) * random.lognormal(0, 0.15, 4000), np.zeros((4000, 1))
-    low = calibrate(years, cue, truth.clip(1), truth.clip(1), CUE).distribution(years, cue).interval(0.9)[:, 0]
-    assert (low[truth == 0] == 0).mean() > 0.85
-
-
-def test_teenagers_are_covered_where_they_are_few():
+def test_an_age_that_is_rare_in_the_data_is_still_covered():
     random = np.random.default_rng(0)
     truth = np.append(random.integers(13, 18, 200), random.integers(20, 50, 5000))
     years, cue = truth * random.lognormal(0, 0.15, 5200), np.zeros((5200, 1))
     low, high = calibrate(years, cue, truth, truth, CUE).distribution(years, cue).interval(0.9).T
     assert ((low <= truth) & (truth <= high))[:200].mean() > 0.85
+
+
+def test_the_order_of_the_rows_changes_nothing():
+    years, cue, truth = world(500, 0)
+    truth[:100] = 1
+    first, second = (
+        calibrate(years[at], cue[at], truth[at].clip(1), truth[at].clip(1), CUE) for at in (np.s_[:], np.s_[::-1])
+    )
+    np.testing.assert_allclose(first.by_age, second.by_age, atol=1e-3)
+
+
+def test_a_covering_never_narrows_the_interval():
+    years, cue, truth = world(2000, 0)
+    assert (calibrate(years, -cue, truth, truth, ("mask",)).by_cue > 0).all()
+
+
+def with_held_out(count, seed):
+    years, cue, truth = world(count, seed)
+    calibration = calibrate(*world(1000, 0), world(1000, 0)[2], CUE)
+    said = calibration.distribution(years, cue)
+    return replace(calibration, held_out=HeldOutFaces(truth, years, said.below[:, 0], said.above[:, 0]))
+
+
+@pytest.mark.parametrize(("age", "rate"), [(18, 0.05), (18, 0.2), (50, 0.1)])
+def test_the_false_pass_rate_holds_on_new_faces(age, rate):
+    years, cue, truth = world(100_000, 1)
+    margins = with_held_out(600, 2).distribution(years, cue).margins(np.array([age]))[:, 0]
+    marks = np.hstack([with_held_out(600, seed).pass_marks([age], rate) for seed in range(2, 42)])
+    assert rate / 2 < (margins[(truth < age) & (truth >= age - 5), None] > marks).mean() < 1.15 * rate
+    assert (margins[truth > 1.8 * age, None] > marks).mean() > 0.9
+
+
+@given(st.integers(1, 3000))
+def test_the_lowest_rate_that_a_refusal_names_is_accepted(count):
+    faces = HeldOutFaces(*np.full((4, count), 15.0))
+    with pytest.raises(OptionError, match=f"has {count} held-out") as refusal:
+        faces.just_under(18, 0.99 / (count + 1))
+    assert faces.just_under(18, float(str(refusal.value).split()[-1].rstrip(".")))[1] == 1
 
 
 def test_an_uncertain_gender_blends_the_two_ages():

@@ -8,9 +8,10 @@ from agelens import Estimator, Progressor
 from agelens.bundle.folder import Folder
 from agelens.vision.decode import decode
 from agelens.vision.network import Network
-from tests.support import SHARED, admiral, run
+from tests.support import SHARED, admiral, astronaut, both, run
 
 torch = pytest.importorskip("torch", reason="needs the networks extra")
+DISTILLING = ("--teacher", "default", "--unlabelled", "prints")
 QUICK = ("--steps", 12, "--no-pretrained")
 
 
@@ -43,7 +44,9 @@ def test_the_detector_trains_and_exports(tmp_path, research_rows):
 def test_descriptor_fit_and_appearance_build_on_each_other(tmp_path, research_rows):
     research_rows("utkface", "val").iloc[::6].assign(split="").to_csv(tmp_path / "faces.csv", index=False)
     research_rows("fgnet", "test").head(40).to_csv(tmp_path / "prints.csv", index=False)
-    run("agelens_train", "descriptor", "faces.csv", "--out", "new", "--steps", 60, cwd=tmp_path)
+    (tmp_path / "prints").mkdir()
+    both().save(tmp_path / "prints" / "two.jpg")
+    run("agelens_train", "descriptor", "faces.csv", *DISTILLING, "--out", "new", "--steps", 60, cwd=tmp_path)
     run("agelens_train", "fit", "faces.csv", "--method", "svr", "--base", "new", "--out", "new", cwd=tmp_path)
     run(
         "agelens_train",
@@ -60,6 +63,7 @@ def test_descriptor_fit_and_appearance_build_on_each_other(tmp_path, research_ro
     )
     estimator = Estimator(tmp_path / "new")
     assert estimator.bundle.manifest.settings["descriptor"]["steps"] == 60
+    assert estimator.bundle.manifest.training_data["descriptor"]["prints"] in (1, 2)  # one may be held out
     assert estimator.predict(admiral()).faces[0].age.years > 20
     assert (np.asarray(Progressor(estimator).progress(admiral(), 5)) != np.asarray(admiral())).any()
 
@@ -101,19 +105,29 @@ def test_muon_keeps_directions_and_evens_their_lengths(shape):
     np.testing.assert_allclose(in_own_axes, np.eye(len(lengths)), atol=0.35)
 
 
-def test_the_tutor_doubts_wrong_labels_and_places_faces_inside_bands(tmp_path):
-    from agelens_train.networks.tutor import lessons
+def test_labels_draw_the_teacher_s_answer_by_how_far_they_are_trusted():
+    from agelens_train.networks.teacher import with_labels
 
-    random = np.random.default_rng(0)
-    ages, male = random.integers(0, 70, 4000), random.integers(0, 2, 4000)
-    views = np.column_stack([ages / 10, male - 0.5]) @ random.normal(size=(2, 120)) + random.normal(size=(4000, 120))
-    rows = pd.DataFrame({"low": ages, "high": ages, "gender": male * 1.0, "source": "", "group": ""})
-    wrong, banded, unknown = np.arange(300).reshape(3, -1)
-    rows.loc[wrong, "gender"], rows.loc[unknown, "gender"] = 1 - male[wrong], np.nan
-    rows.loc[banded, ["low", "high"]] = 0, 69
-    rows["signature"] = list(random.normal(size=(4000, 50)))
+    rows = pd.DataFrame(
+        [
+            ("true", False, 40, 40, 1),
+            ("true", False, 99, 99, np.nan),  # a wrong label
+            ("true", False, 20, 39, 0),
+            *(("by eye", True, age, age, np.nan) for age in (25, 25, 35)),  # this source's labels lean young
+            ("unlabelled", True, np.nan, np.nan, np.nan),
+        ],
+        columns=["source", "estimated", "low", "high", "gender"],
+    )
+    years, male = with_labels(rows, np.full(7, 30.0), np.full(7, 0.6))
+    np.testing.assert_allclose(years, [36, 39, 30, 30, 30, 33.5, 30])
+    np.testing.assert_allclose(male, [0.8, 0.6, 0.3, 0.6, 0.6, 0.6, 0.6])
 
-    taught = lessons(rows, views, np.ones(4000), tmp_path)
-    assert np.abs(taught.male[wrong] - 0.5).mean() < 0.1
-    assert ((taught.male[unknown] > 0.5) == male[unknown]).mean() > 0.95
-    assert np.abs(taught.ages[banded] @ np.arange(101) - ages[banded]).mean() < 6
+
+def test_a_warm_start_begins_with_the_base_s_answers(estimator):
+    from agelens_train.networks.descriptor import Student, frozen, warm_start
+
+    base, student = estimator.bundle.descriptor, Student(pretrained=False)
+    photos = [decode(each) for each in (admiral(), astronaut())]
+    faces = [base.view.cut(photo, estimator.bundle.detector.detect(photo).faces[0].landmarks) for photo in photos]
+    warm_start(student, base, base.view.shown(faces))
+    np.testing.assert_allclose(frozen(student).describe(faces).chances, base.describe(faces).chances, atol=1e-3)

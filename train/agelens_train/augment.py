@@ -11,6 +11,7 @@ from agelens.arrays import Floats, Pixels
 from agelens.vision.geometry import mirrored, square_frame, to_frame, within
 from agelens.vision.photo import FILL, Photo
 from agelens.vision.view import AlignedFace, View
+from agelens_train.coverings import Covering
 
 _LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None]
 _SEPIA = np.array([1.0, 0.0, -1.3], np.float32)
@@ -112,10 +113,19 @@ def reframed(
 
 
 def augmented_face(
-    view: View, photo: Photo, landmarks: Floats, random: np.random.Generator, strength: float = 1.0
+    view: View,
+    photo: Photo,
+    landmarks: Floats,
+    random: np.random.Generator,
+    strength: float = 1.0,
+    covering: Covering | None = None,
 ) -> AlignedFace:
-    """The view's crop as another photo of the face might show it: mirrored, framed tighter, relit and degraded."""
+    """The view's crop as another photo of the face might show it: mirrored, framed tighter, and degraded or covered."""
     frame = jittered(view.frame(landmarks), random, strength)
     face = view.cut_at(photo, mirrored(frame) if random.random() < 0.5 else frame)
-    crop = augmented_pixels(face.crop, random, strength)
-    return replace(face, crop=reframed(crop, photo, face.frame, random, (0.14, 0.14, 0.17, 0.09), view.fill))
+    framing = np.random.default_rng(random.integers(2**32))
+    if covering:
+        crop = covering(face.crop, to_frame(face.frame, landmarks) * view.side, random)
+    else:
+        crop = augmented_pixels(face.crop, random, strength)
+    return replace(face, crop=reframed(crop, photo, face.frame, framing, (0.14, 0.14, 0.17, 0.09), view.fill))

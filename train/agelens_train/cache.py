@@ -30,6 +30,7 @@ _PHOTO_CODE = (
     "agelens/aging/mesh.py",
     "agelens/aging/points.py",
     "agelens_train/augment.py",
+    "agelens_train/coverings.py",
     "agelens_train/faces.py",
     "agelens_train/aging/*.py",
 )

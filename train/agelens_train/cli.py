@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import pandas as pd
 import typer
 
-from agelens.bundle.folder import Folder
+from agelens.bundle.folder import Bundle, Folder
 from agelens.bundle.writing import Draft, replaceable_files
 from agelens.cli.running import Model, command_line
 from agelens.errors import OptionError
@@ -28,8 +28,12 @@ Data = Annotated[list[Path], typer.Argument(exists=True, help="CSV files, or fol
 Out = Annotated[Path, typer.Option(help="The bundle to write. One that is there stays intact until the end.")]
 Base = Annotated[Path | None, typer.Option(help="The bundle whose other stages are kept.", show_default="the default")]
 Cache = Annotated[Path, typer.Option(envvar="AGELENS_CACHE", help="For found faces, descriptors and checkpoints.")]
+Estimated = Annotated[
+    list[Path] | None,
+    typer.Option(exists=True, help="More data, whose ages are estimates. They count for less, and do not calibrate."),
+]
 Steps = Annotated[int | None, typer.Option(min=1, help="Training steps, in place of the full schedule.")]
-Pretrained = Annotated[bool, typer.Option(help="Use ImageNet weights and the CLIP teacher, from Hugging Face.")]
+Pretrained = Annotated[bool, typer.Option(help="Start from ImageNet weights, from Hugging Face.")]
 Json = Annotated[bool, typer.Option("--json", help="Print all figures as JSON.")]
 CACHE = Path(".agelens-cache")
 _DETECTOR_PORTRAITS = 5000  # of each source, about
@@ -53,6 +57,7 @@ def fit(
     method: Annotated[
         str | None, typer.Option(help=", ".join(METHODS), show_default="larr, or the base adapted if that is as good")
     ] = None,
+    estimated: Estimated = None,
     base: Base = None,
     cache: Cache = CACHE,
 ) -> None:
@@ -62,7 +67,7 @@ def fit(
     if method and method not in METHODS:
         raise OptionError(f"--method must be one of {', '.join(METHODS)}.")
     replaceable_files(out)
-    inputs, folder = Inputs.read(data), Folder(base)
+    inputs, folder = Inputs.read(data, estimated or ()), Folder(base)
     describer = descriptor_named(descriptor, folder)
     draft = fit_bundle(inputs.faces(folder.stage("detector"), cache), folder, describer, method, cache)
     typer.echo(f"Chose {json.dumps(draft.settings['heads'])}", err=True)
@@ -170,20 +175,39 @@ def detector(
 
 @commands.command()
 def descriptor(
-    data: Data, out: Out, base: Base = None, steps: Steps = None, pretrained: Pretrained = True, cache: Cache = CACHE
+    data: Data,
+    out: Out,
+    estimated: Estimated = None,
+    unlabelled: Annotated[
+        list[Path] | None, typer.Option(exists=True, help="A folder, or a CSV of files, for the teacher to label.")
+    ] = None,
+    teacher: Annotated[Path, typer.Option(help="The bundle to distil.")] = Path("large"),
+    base: Base = None,
+    warm_start: Annotated[bool, typer.Option(help="Go on from the weights of the base's descriptor.")] = False,
+    steps: Steps = None,
+    pretrained: Pretrained = True,
+    cache: Cache = CACHE,
 ) -> None:
-    """Train the descriptor network on faces aligned by the base's detector. Needs torch; `fit` comes next."""
+    """Distil the small descriptor network, on faces aligned by the base's detector. Needs torch; `fit` comes next."""
     from agelens_train.datasets.splits import with_folds
-    from agelens_train.networks.descriptor import SCHEDULE, train_descriptor
+    from agelens_train.fitting.fit import base_network
+    from agelens_train.networks.descriptor import QUALITY, SCHEDULE, train_descriptor
+    from agelens_train.networks.teacher import teacher_targets
 
     replaceable_files(out)
-    draft = Draft().inherit(Folder(base), ("detector", "aging"))
-    rows = with_folds(Inputs.read(data).faces(draft.stages["detector"], cache))
-    learning, held_out = rows[rows["fold"] != 0], rows[rows["fold"] == 0]
+    folder, teaching = Folder(base), Bundle.load(teacher)
+    start = base_network(folder) if warm_start else None
+    draft = Draft().inherit(folder, ("detector", "aging"))
+    inputs = Inputs.read(data, estimated or ())
+    rows = with_folds(inputs.faces_with(unlabelled or (), draft.stages["detector"], cache))
+    learning, held_out = rows[rows["fold"] != 0], rows[(rows["fold"] == 0) & rows["low"].notna()]
     schedule = replace(SCHEDULE, steps=steps or SCHEDULE.steps)
-    folder = checkpoint_folder(cache, _face_items(learning), schedule, pretrained)
-    trained = train_descriptor(learning, held_out, folder, schedule, pretrained)
-    draft.add("descriptor", trained, asdict(schedule), counts(learning))
+    settings = asdict(schedule) | {"teacher": teaching.id} | ({"warm_start": folder.id} if start else {})
+    checkpoints = checkpoint_folder(cache, _face_items(learning), settings, pretrained)
+    targets = teacher_targets(learning, teaching, cache)
+    trained = train_descriptor(learning, targets, held_out, checkpoints, schedule, start, pretrained)
+    draft.add("descriptor", trained, settings, counts(learning))
+    draft.add("quality", QUALITY, {}, {})
     _write(draft, out)
 
 

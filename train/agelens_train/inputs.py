@@ -12,8 +12,9 @@ from agelens.vision.detect import Detector
 from agelens_train.datasets.portraits import read_portraits
 from agelens_train.datasets.records import Skipped
 from agelens_train.datasets.scenes import Scene, holds_scenes, read_scenes
+from agelens_train.datasets.unlabelled import read_unlabelled
 from agelens_train.errors import DataError
-from agelens_train.faces import locate_faces
+from agelens_train.faces import locate_faces, unlabelled_faces
 
 
 def list_skipped(skipped: Sequence[Skipped]) -> None:
@@ -27,9 +28,10 @@ class Inputs:
     scene_tables: list[Path]
 
     @classmethod
-    def read(cls, data: Sequence[Path]) -> "Inputs":
+    def read(cls, data: Sequence[Path], estimated: Sequence[Path] = ()) -> "Inputs":
+        """The ages in `estimated` were judged by eye or by a model, not documented."""
         tables = [path for path in data if holds_scenes(path)]
-        portraits, skipped = read_portraits([path for path in data if path not in tables])
+        portraits, skipped = read_portraits([path for path in data if path not in tables], estimated)
         list_skipped(skipped)
         return cls(portraits, tables)
 
@@ -57,3 +59,11 @@ class Inputs:
         located, skipped = locate_faces(rows, detector, cache)
         list_skipped(skipped)
         return located
+
+    def faces_with(self, unlabelled: Sequence[Path], detector: Detector, cache: Path | None) -> pd.DataFrame:
+        """As `faces`, and a train row without labels for each clear face in the `unlabelled` sources."""
+        parts = [self.faces(detector, cache)]
+        for source in unlabelled:
+            found = unlabelled_faces(list(read_unlabelled(source)), detector, cache)
+            parts.append(found.assign(source=source.resolve().stem, estimated=True, group="", split="train"))
+        return pd.concat(parts, ignore_index=True)

@@ -13,7 +13,9 @@ from agelens.aging.appearance import AamDescriptor, AppearanceModel, ShapeFrame
 from agelens.aging.model import AgingModel, PaperTable
 from agelens.aging.points import PointFinder
 from agelens.aging.skin import Sheet
+from agelens.predictors.age_check import HeldOutFaces
 from agelens.predictors.calibration import Calibration
+from agelens.predictors.coverings import Coverings
 from agelens.predictors.decoders import Corrected, MedianScore, Quadratic, Thresholds, TopScore
 from agelens.predictors.heads import Heads
 from agelens.predictors.kernel import RbfExpansion
@@ -47,6 +49,8 @@ KINDS: dict[str, type] = {
     "median_score": MedianScore,
     "corrected": Corrected,
     "calibration": Calibration,
+    "coverings": Coverings,
+    "held_out_faces": HeldOutFaces,
     "aging_model": AgingModel,
     "point_finder": PointFinder,
     "shape_frame": ShapeFrame,

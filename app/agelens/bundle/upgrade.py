@@ -71,7 +71,13 @@ FORMAT_1_KINDS: dict[str, Json] = {
     "TopScore": {"kind": "top_score"},
     "MedianScore": {"kind": "median_score"},
     "Corrected": {"kind": "corrected"},
-    "Calibration": {"kind": "calibration", "cues": _QUALITY_CUES},
+    "Calibration": {
+        "kind": "calibration",
+        "cues": _QUALITY_CUES,
+        "coverings": None,
+        "held_out": None,
+        "correlation": 1.0,
+    },
     "AgingModel": {
         "kind": "aging_model",
         "younger_share": 0.8,

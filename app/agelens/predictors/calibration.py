@@ -1,12 +1,18 @@
 """From an estimate and cues of doubt to a distribution over the true age."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agelens.arrays import Floats
+from agelens.errors import OptionError
+from agelens.predictors.age_check import HeldOutFaces
+from agelens.predictors.coverings import Coverings
 from agelens.predictors.cues import CUES, Evidence, cue_values
 from agelens.predictors.heads import OLDEST
+
+_HALF_A_LABEL = 0.5  # ages are counted in whole years, so 18 begins half way from the label 17
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,9 @@ class Calibration:
     by_cue: Floats  # (cues, 2)
     errors: Floats  # the shape: scaled errors, ascending,
     shares: Floats  # and the share of faces at or under each
+    coverings: Coverings | None = None
+    held_out: HeldOutFaces | None = None
+    correlation: float = 1.0  # of the errors on different photos of one person
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.cues if name not in CUES]:
@@ -26,8 +35,24 @@ class Calibration:
         if len(self.cues) != len(self.by_cue):
             raise ValueError(f"{len(self.cues)} cues are named, and {len(self.by_cue)} have weights")
 
-    def ages(self, evidence: Evidence) -> "AgeDistribution":
-        return self.distribution(evidence.years, cue_values(self.cues, evidence))
+    def calibrated(self, evidence: Evidence) -> tuple["AgeDistribution", Floats]:
+        """The distribution of each true age, and each chance of male."""
+        male = evidence.male
+        if self.coverings:
+            covered = self.coverings.chances(evidence.features)
+            evidence, male = replace(evidence, covered=covered), self.coverings.doubted(male, covered)
+        return self.distribution(evidence.years, cue_values(self.cues, evidence)), male
+
+    def pass_marks(self, ages: Sequence[int], false_pass: float) -> Floats:
+        """For each age, the `margins` that at most `false_pass` of the people just under it exceed."""
+        if (faces := self.held_out) is None:
+            raise OptionError("This bundle is too old for false_pass. Refit it with `agelens-train fit`.")
+        said = AgeDistribution(self, faces.years[:, None], faces.below[:, None], faces.above[:, None])
+        marks = []
+        for age, margins in zip(ages, said.margins(np.array(ages)).T, strict=True):
+            chosen, allowed = faces.just_under(age, false_pass)
+            marks.append(np.sort(margins[chosen])[-allowed])
+        return np.array(marks)
 
     def distribution(self, years: Floats, cues: Floats) -> "AgeDistribution":
         by_age = np.array([np.interp(years, self.knots, side) for side in self.by_age])
@@ -65,5 +90,8 @@ class AgeDistribution:
         return inside
 
     def at_least(self, ages: Floats) -> Floats:
-        # Ages are counted in whole years, so 18 begins half way from the label 17.
-        return 1 - self.share_under(ages - 0.5)
+        return 1 - self.share_under(ages - _HALF_A_LABEL)
+
+    def margins(self, ages: Floats) -> Floats:
+        """How surely each face is past each age. It ranks faces as `at_least` does, but never levels off."""
+        return -self.scaled_errors(ages - _HALF_A_LABEL)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from agelens.arrays import Floats, Records
 from agelens.errors import BundleError
+from agelens.predictors import coverings
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Evidence:
     features: Floats
     chances: Floats | None  # the descriptor's own, of ages 0, 1, 2, ...
     quality: Records
+    covered: Floats | None = None  # the chance of each covering
 
     @cached_property
     def spread(self) -> tuple[Floats, Floats] | None:
@@ -31,6 +33,10 @@ class Evidence:
         return np.log(0.2 + below), np.log(0.2 + above)
 
 
+def _covered(column: int, evidence: Evidence) -> Floats | None:
+    return None if evidence.covered is None else evidence.covered[:, column]
+
+
 # Bundles store these names, so a released cue never changes. Each gives one number a face, or None if it cannot.
 CUES: dict[str, Callable[[Evidence], Floats | None]] = {
     "enlargement": lambda evidence: evidence.quality["enlargement"],
@@ -38,6 +44,7 @@ CUES: dict[str, Callable[[Evidence], Floats | None]] = {
     "greyness": lambda evidence: evidence.quality["greyness"],
     "spread_below": lambda evidence: evidence.spread and evidence.spread[0],
     "spread_above": lambda evidence: evidence.spread and evidence.spread[1],
+    **{name: partial(_covered, column) for column, name in enumerate(coverings.NAMES)},
 }
 
 

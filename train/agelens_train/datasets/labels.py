@@ -81,21 +81,20 @@ def teenage_minors(low: Floats, high: Floats) -> Floats:
     return (low >= 13) & (high < ADULT)
 
 
-def _rarity(low: Floats, high: Floats) -> Floats:
+def _rarity(low: Floats, high: Floats, up_to: int) -> Floats:
     """For each face, one over how many are of about its age; a band's face is spread over the band."""
     first, last = (end.clip(max=100).astype(int) for end in (low, high))
     share = 1 / (last - first + 1)
     faces = (np.bincount(first, share, 102) - np.bincount(last + 1, share, 102)).cumsum()[:101]
-    rare: Floats = 1 / (gaussian_filter1d(faces, 2) + len(low) / 400)[(first + last) // 2]
+    rare: Floats = 1 / (gaussian_filter1d(faces, 2) + len(low) / 400)[((first + last) // 2).clip(max=up_to)]
     return rare
 
 
-def draw_shares(low: Floats, high: Floats, balance: float) -> Floats:
+def draw_shares(low: Floats, high: Floats, balance: float, up_to: int = 100) -> Floats:
     """How often to train on each face. `balance` 0 keeps the data's ages, and 1 draws all ages alike.
 
-    Exact ages come twice as often as bands, and teenagers, whom models read too old, half again as often.
+    Faces older than `up_to` are drawn as often as one of that age.
     """
-    teenager = (low >= 10) & (high <= 19)
-    shares: Floats = _rarity(low, high) ** balance * np.where(low == high, 2, 1) * np.where(teenager, 1.5, 1)
+    shares: Floats = _rarity(low, high, up_to) ** balance
     shares /= shares.sum()
     return shares

@@ -19,12 +19,17 @@ _ENOUGH_VAL = 100
 _ALIKE = 0.97  # correlation of two faces' signatures
 
 
+def people(rows: pd.DataFrame) -> Integers:
+    """For each row, the place of the first row of its group."""
+    index = pd.Series(np.arange(len(rows)), index=rows.index)
+    first: Integers = index.groupby([rows["source"], rows["group"]]).transform("first").to_numpy()
+    return np.where(rows["group"] != "", first, index)
+
+
 def clusters(rows: pd.DataFrame) -> Integers:
     """A number for each row, shared by rows that a group or a near-duplicate links."""
-    index = pd.Series(np.arange(len(rows)), index=rows.index)
-    first_of_group = index.groupby([rows["source"], rows["group"]]).transform("first").where(rows["group"] != "", index)
     starts, ends = near_duplicates(np.array(rows["signature"].tolist(), np.float32))
-    starts, ends = np.append(starts, index), np.append(ends, first_of_group)
+    starts, ends = np.append(starts, np.arange(len(rows))), np.append(ends, people(rows))
     links = sparse.coo_array((np.ones(len(starts)), (starts, ends)), shape=(len(rows),) * 2)
     labels: Integers = connected_components(links, directed=False)[1]
     return labels
@@ -41,11 +46,23 @@ def near_duplicates(signatures: Floats) -> tuple[Integers, Integers]:
     return np.nonzero(alike)[0], nearest[alike]
 
 
+def without_leaks(rows: pd.DataFrame) -> pd.DataFrame:
+    """Less the `train` rows that nearly duplicate a `val` or `test` photo of any source."""
+    training = (rows["split"] == "train").to_numpy()
+    held = rows["split"].isin(("val", "test")).to_numpy()
+    if not (training.any() and held.any()):
+        return rows
+    pairs = np.array(near_duplicates(np.array(rows["signature"].tolist(), np.float32)))
+    leaked = pairs[training[pairs] & held[pairs[::-1]]]
+    return rows.drop(rows.index[np.unique(leaked)]).reset_index(drop=True)
+
+
 def with_folds(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows to fit on, with the `fold` in which each is held out, or ALWAYS_TRAINED.
 
-    `test` rows are left out, and so are rows with no split that are linked to one.
+    `test` rows are left out, and so are rows with no split that are linked to one, and leaks.
     """
+    rows = without_leaks(rows)
     split = rows["split"]
     if (split == "test").all():
         raise DataError("Every row's split is test. Fitting needs rows whose split is train or blank.")

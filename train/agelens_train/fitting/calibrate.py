@@ -3,12 +3,19 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 from scipy.special import expit, logit
 
 from agelens.arrays import Floats
+from agelens.predictors.age_check import HeldOutFaces
 from agelens.predictors.calibration import Calibration
-from agelens_train.datasets.labels import ADULT, teenage_minors
+from agelens.predictors.coverings import NAMES as COVERINGS
+from agelens.predictors.cues import Evidence, available_cues, cue_values
+from agelens.predictors.linear import Affine
+from agelens_train.datasets.labels import draw_shares
+from agelens_train.faces import UNCOVERED, Copy
+from agelens_train.fitting.coverings import fit_coverings
+from agelens_train.fitting.examples import Examples
 
 _KNOTS = np.array([0.0, 2, 5, 10, 15, 20, 27, 35, 45, 60, 75, 95])
 _USUAL_LOG_SCALE = np.log(0.4 + 0.07 * _KNOTS)  # the trend that sparse data falls back on
@@ -16,46 +23,77 @@ _ENOUGH_EXACT = 200  # with this many exact ages, bands are left out
 _SHAPE_POINTS = 201
 _PRIOR_FACES = 20  # the weight of a logistic shape beside the measured one
 _LEAST_SHARE = 1e-6
-_TEENAGE_SHARE, _MOST_TEENAGE_WEIGHT = 0.12, 4
+_MOST_CHANGE = 5  # of a log scale
+_LEAST_WIDENING = 0.1  # a covering never narrows an interval, however few faces show what it costs
+_EVEN_UP_TO = 60  # beyond this age people grow fewer, and so does the mix
+_ENOUGH_GROUPS = 20
+_WRONG_LABEL = 5  # scaled errors beyond this are shared by all of a photo's copies, and say nothing of the model
+
+
+def fit_calibration(held: Examples, years: Floats, male: Floats, probe: Affine | None) -> Calibration:
+    """`years` and `male` are the heads' answers for the `held` faces, which they did not train on."""
+    coverings = fit_coverings(probe, held, male) if probe else None
+    true = ~held.estimated
+    held, years = held[true], years[true]
+    covered = coverings.chances(held.features) if coverings else None
+    evidence = Evidence(years, male[true], held.features, held.chances, held.quality, covered)
+    names = available_cues(evidence)
+    cues = cue_values(names, evidence)
+    calibration = calibrate(years, cues, held.low, held.high, names)
+
+    said, exact = calibration.distribution(years, cues), held.low == held.high
+    # One row a photo: its copies are no new evidence.
+    clean = exact & (held.copy == Copy.clean)
+    columns = (held.low, years, said.below[:, 0], said.above[:, 0])
+    order = np.lexsort((years[clean], held.low[clean]))  # so that the rows' order tells nothing of the files
+    faces = HeldOutFaces(*(column[clean][order].astype(np.float32) for column in columns))
+    like_photos = exact & (held.covering == UNCOVERED)
+    correlation = error_correlation(said.scaled_errors(held.low[:, None])[like_photos, 0], held[like_photos])
+    return replace(calibration, coverings=coverings, held_out=faces, correlation=correlation)
+
+
+def error_correlation(errors: Floats, held: Examples) -> float:
+    """Between two photos of one person. Where few people have several, a photo's degraded copy stands in for one."""
+    clean = held.copy == Copy.clean
+    if np.count_nonzero(np.bincount(held.group[clean]) > 1) >= _ENOUGH_GROUPS:
+        errors, held = errors[clean], held[clean]
+    errors = errors.clip(-_WRONG_LABEL, _WRONG_LABEL)
+    sizes, sums, squares = (np.bincount(held.group, weights) for weights in (None, errors, errors**2))
+    several = sizes > 1
+    shared = ((sums**2 - squares)[several] / (sizes[several] - 1)).sum()
+    return float(np.clip(shared / squares[several].sum(), 0, 1)) if several.any() else 1.0
 
 
 def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats, names: tuple[str, ...]) -> Calibration:
     """`years` are estimates for faces that the model did not see; `low` to `high` holds each true age.
 
-    `cues` has a column for each of `names`.
+    `cues` has a column for each of `names`. Faces are weighted toward an even mix of ages: with the data's own mix,
+    an estimate near its commonest ages would be trusted too much.
     """
     if (exact := low == high).sum() >= _ENOUGH_EXACT:
         years, cues, low, high, exact = (column[exact] for column in (years, cues, low, high, exact))
-    low, high = _with_newborns(low, high)
-    weights = _weights(years, teenage_minors(low, high))
-    by_age, by_cue = _log_scales(years, cues, low - 0.5 - years, high + 0.5 - years, low <= 0, weights)
+    weights = draw_shares(low, high, balance=1, up_to=_EVEN_UP_TO) * len(low)
+    least = np.array([_LEAST_WIDENING if name in COVERINGS else -_MOST_CHANGE for name in names])
+    by_age, by_cue = _log_scales(years, cues, least, low - 0.5 - years, high + 0.5 - years, low <= 0, weights)
     shares = expit(np.linspace(logit(_LEAST_SHARE), -logit(_LEAST_SHARE), _SHAPE_POINTS))
     logistic = Calibration(names, _KNOTS, by_age, by_cue, logit(shares), shares)
 
     # A label in whole years stands for a range of one year; spreading it undoes the rounding.
     spread = low[:, None] + np.linspace(-0.4, 0.4, 5)
-    errors = np.sort(logistic.distribution(years, cues).scaled_errors(spread)[exact].ravel())
+    errors = logistic.distribution(years, cues).scaled_errors(spread)[exact]
     grid = np.sinh(np.linspace(-4, 4, _SHAPE_POINTS))
-    measured = np.searchsorted(errors, grid) / spread.shape[1]
-    return replace(logistic, errors=grid, shares=(measured + _PRIOR_FACES * expit(grid)) / (exact.sum() + _PRIOR_FACES))
-
-
-def _with_newborns(low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """Labels that begin at 1, as UTKFace's do, hold the first year of life too. Every second one then counts as 0."""
-    newborn = (low.min() == 1) & (high == 1) & ((high == 1).cumsum() % 2 == 0)
-    return low - newborn, high - newborn
-
-
-def _weights(years: Floats, teenager: Floats) -> Floats:
-    """Where teenagers are few, a young adult's interval would leave them out; so those read as adults count more."""
-    weight = np.clip(_TEENAGE_SHARE * len(years) / max(teenager.sum(), 1), 1, _MOST_TEENAGE_WEIGHT)
-    return np.where(teenager & (years >= ADULT), weight, 1)
+    counted = np.bincount(np.searchsorted(grid, errors.ravel()), np.repeat(weights[exact] / 5, 5), len(grid) + 1)
+    shares = (counted.cumsum()[:-1] + _PRIOR_FACES * expit(grid)) / (counted.sum() + _PRIOR_FACES)
+    return replace(logistic, errors=grid, shares=shares)
 
 
 def _log_scales(
-    years: Floats, cues: Floats, lower: Floats, upper: Floats, unbounded: Floats, weights: Floats
+    years: Floats, cues: Floats, least: Floats, lower: Floats, upper: Floats, unbounded: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
-    """Maximum likelihood for a logistic with its own scale on each side, from errors known only to a range."""
+    """Maximum likelihood for a logistic with its own scale on each side, from errors known only to a range.
+
+    `least` bounds each cue's weight from below.
+    """
     hats = np.column_stack([np.interp(years, _KNOTS, unit) for unit in np.eye(len(_KNOTS))])
     cue_mean = cues.mean(axis=0)
     design = np.hstack([hats, cues - cue_mean])
@@ -75,7 +113,8 @@ def _log_scales(
         value = -weights @ np.log(chance) + np.sum(change * (penalty @ change)) / 2
         return value, (design.T @ by_side + penalty @ change).ravel()
 
-    start = np.zeros(2 * len(usual))
-    fitted = usual + minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[(-5, 5)] * len(start)).x.reshape(-1, 2)
+    lowest = np.repeat(np.append(np.full(len(_KNOTS), -_MOST_CHANGE), least), 2)
+    best = minimize(cost, lowest.clip(0), jac=True, method="L-BFGS-B", bounds=Bounds(lowest, _MOST_CHANGE))
+    fitted = usual + best.x.reshape(-1, 2)
     by_age, by_cue = np.split(fitted, [len(_KNOTS)])
     return (by_age - cue_mean @ by_cue).T.copy(), by_cue

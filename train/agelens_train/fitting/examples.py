@@ -15,6 +15,10 @@ class Examples:
     features: Floats
     chances: Floats | None  # the descriptor's own, of each age
     quality: Records
+    covering: Integers
+    copy: Integers  # which `Copy` of its face each row is
+    estimated: Floats  # whether the age is an estimate, beside others that are documented
+    group: Integers  # shared by one person's rows, as far as is known
     low: Floats  # the age, or the ends of its band
     high: Floats
     ages: Floats  # to fit on: inside a band, a guess
@@ -42,6 +46,12 @@ class Examples:
 
     def sample(self, most: int) -> "Examples":
         return self[np.sort(np.random.default_rng(0).permutation(len(self))[:most])]
+
+    def for_ages(self) -> "Examples":
+        """Estimated ages count for less: bands go, and the rest are thinned to as many rows as have true ages."""
+        usable = np.flatnonzero(self.estimated & (self.low == self.high))
+        kept = np.random.default_rng(0).permutation(usable)[: np.count_nonzero(~self.estimated)]
+        return self[np.union1d(kept, np.flatnonzero(~self.estimated))] if self.estimated.any() else self
 
     def toward_own(self, share: float) -> "Examples":
         """Labels err by years, and a network that learnt from them has averaged much of that away."""

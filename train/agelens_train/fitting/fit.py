@@ -12,25 +12,25 @@ from agelens.bundle.folder import Folder
 from agelens.bundle.stored import freeze
 from agelens.bundle.writing import Draft
 from agelens.errors import OptionError
-from agelens.predictors.cues import Evidence, available_cues, cue_values
 from agelens.predictors.heads import Heads
 from agelens.vision.bif import BifDescriptor
-from agelens.vision.descriptors import Descriptor, PixelDescriptor
+from agelens.vision.descriptors import Descriptor, NetworkDescriptor, PixelDescriptor
 from agelens.vision.quality import STANDARD_QUALITY, Quality
 from agelens_train.datasets.labels import draw_shares
 from agelens_train.datasets.portraits import counts
-from agelens_train.datasets.splits import ALWAYS_TRAINED, with_folds
+from agelens_train.datasets.splits import ALWAYS_TRAINED, people, with_folds
 from agelens_train.errors import DataError
 from agelens_train.estimators import LARR
-from agelens_train.faces import Described, describe_faces
-from agelens_train.fitting.calibrate import calibrate
+from agelens_train.faces import Copy, Described, describe_faces
+from agelens_train.fitting.calibrate import fit_calibration
+from agelens_train.fitting.coverings import fit_probe
 from agelens_train.fitting.examples import Examples
 from agelens_train.fitting.heads import fit_heads, principal_basis
 from agelens_train.fitting.methods import has_both_genders
 
-AUGMENTATION = 0.7
 _FEWEST_PHOTOS = 50
 _MOST_ROWS = 30_000
+_MOST_COPIED = 5000  # faces to train on in several copies
 _BALANCE = 0.3
 _ENOUGH_TO_GUESS = 300  # exact ages, to place other faces inside their bands
 
@@ -41,8 +41,12 @@ def descriptor_named(name: str, base: Folder) -> Descriptor:
         return AamDescriptor(aging.finder, aging.appearance)
     if name != "network":
         return BifDescriptor() if name == "bif" else PixelDescriptor()
-    network: Descriptor = base.stage("descriptor")
-    if network.name != name:
+    return base_network(base)
+
+
+def base_network(base: Folder) -> NetworkDescriptor:
+    network: NetworkDescriptor = base.stage("descriptor")
+    if network.name != "network":
         raise OptionError(f"{base.path} has no descriptor network.")
     return network
 
@@ -52,12 +56,13 @@ def _same(first: Descriptor, second: Descriptor) -> bool:
 
 
 def evened(rows: pd.DataFrame) -> pd.DataFrame:
-    """With no more rows to train on than are worth describing; common ages are thinned first."""
+    """With no more rows to train on than are worth describing; estimated and common ages are thinned first."""
     always = rows[rows["fold"] == ALWAYS_TRAINED]
     if len(always) <= _MOST_ROWS:
         return rows
     shares = draw_shares(always["low"].to_numpy(), always["high"].to_numpy(), _BALANCE)
-    kept = np.random.default_rng(0).choice(always.index, _MOST_ROWS, replace=False, p=shares)
+    shares = shares * np.where(always["estimated"], 1e-6, 1)
+    kept = np.random.default_rng(0).choice(always.index, _MOST_ROWS, replace=False, p=shares / shares.sum())
     return rows.drop(always.index.difference(kept)).reset_index(drop=True)
 
 
@@ -68,6 +73,8 @@ def fit_bundle(
     rows = evened(with_folds(rows))
     if len(rows) < _FEWEST_PHOTOS:
         raise DataError(f"Fitting needs at least {_FEWEST_PHOTOS} usable photos; there are {len(rows)}.")
+    if rows["estimated"][rows["fold"] != ALWAYS_TRAINED].all():
+        raise DataError("Calibration needs held-out photos whose ages are not --estimated.")
     draft = Draft().inherit(base, ("detector", "descriptor", "aging"))
     same_descriptor = _same(draft.stages["descriptor"], descriptor)
     if not same_descriptor:
@@ -79,8 +86,8 @@ def fit_bundle(
     keep_gender = not has_both_genders(rows["gender"].to_numpy())
     male = rows["gender"].to_numpy()
     if base_heads and np.isnan(male).any():
-        guesses = base_heads.male_chance(describe_faces(rows, base_reads, cache).features)
-        male = np.where(np.isnan(male), guesses > 0.5, male)
+        male, unknown = male.copy(), np.isnan(male)
+        male[unknown] = base_heads.male_chance(describe_faces(rows[unknown], base_reads, cache).features) > 0.5
     elif keep_gender:
         raise DataError(f"The data has too few gender labels, and {base.path} has no gender model to keep.")
     examples = described_examples(rows.assign(male=np.nan_to_num(male)), descriptor, cache, quality)
@@ -89,10 +96,9 @@ def fit_bundle(
     fitted = fit_heads(examples, method, base_heads if same_descriptor else None, gender)
     if base_heads and fitted.heads.gender is base_heads.gender and not _same(base_reads, descriptor):
         draft.add("gender_descriptor", base_reads, {}, {})
-    held = examples.held_out()
-    evidence = Evidence(fitted.held_out_years, fitted.held_out_male, held.features, held.chances, held.quality)
-    cues = available_cues(evidence)
-    calibration = calibrate(evidence.years, cue_values(cues, evidence), held.low, held.high, cues)
+    known = base.optional_stage("calibration") if same_descriptor else None
+    probe = known.coverings.probe if known and known.coverings else fit_probe(examples, fitted.basis)
+    calibration = fit_calibration(examples.held_out(), fitted.held_out_years, fitted.held_out_male, probe)
 
     always = rows["fold"] == ALWAYS_TRAINED
     draft.add("heads", fitted.heads, fitted.settings, counts(rows[always] if always.any() else rows))
@@ -104,21 +110,33 @@ def fit_bundle(
 def described_examples(
     rows: pd.DataFrame, descriptor: Descriptor, cache: Path | None, quality: Quality = STANDARD_QUALITY
 ) -> Examples:
-    """Held-out faces come twice, clean and augmented, so that calibration learns what a poor photo costs.
+    """Faces come in several copies, so that the heads and calibration learn what a poor photo or a covering costs.
 
     A descriptor that learnt to tell age describes its training photos too well, so its heads train on augmented copies.
     """
-    held = rows["fold"] != ALWAYS_TRAINED
+    rows = rows.assign(group=people(rows))
+    held, true = rows["fold"] != ALWAYS_TRAINED, ~rows["estimated"]
+    copied = true & ((true & ~held).cumsum() <= _MOST_COPIED) & ~held
     learnt_ages = describe_faces(rows.iloc[:1], descriptor, None).chances is not None
-    clean, augmented = (rows[held], rows) if learnt_ages else (rows, rows[held])
-    described = Described.joined([
-        describe_faces(clean, descriptor, cache, 0.0, quality),
-        describe_faces(augmented, descriptor, cache, AUGMENTATION, quality),
-    ])  # fmt: skip
-    both = pd.concat([clean, augmented])
-    low, high, gender, male, fold = (both[name].to_numpy() for name in ("low", "high", "gender", "male", "fold"))
-    columns = (low, high, (low + high) / 2, own_years(described), gender, male, both["source"].factorize()[0], fold)
-    examples = Examples(described.features, described.chances, described.quality, *columns)
+    wanted = {
+        Copy.clean: held | (not learnt_ages),
+        Copy.degraded: copied | (held & true) | (~held & learnt_ages),
+        Copy.covered: copied | held,
+        Copy.mirrored: copied,
+    }
+    parts = {copy: rows[chosen] for copy, chosen in wanted.items() if chosen.any()}
+    described = Described.joined(
+        [describe_faces(part, descriptor, cache, copy, quality) for copy, part in parts.items()]
+    )
+    copies = pd.concat([part.assign(copy=copy.value) for copy, part in parts.items()])
+    labels = ("copy", "estimated", "group", "low", "high", "gender", "male", "fold")
+    examples = Examples(
+        **vars(described),
+        **{name: copies[name].to_numpy() for name in labels},
+        ages=(copies["low"] + copies["high"]).to_numpy() / 2,
+        own=own_years(described),
+        source=copies["source"].factorize()[0],
+    )
     return replace(examples, ages=_ages_inside_bands(examples))
 
 

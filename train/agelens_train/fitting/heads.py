@@ -12,6 +12,7 @@ from agelens.predictors.heads import Heads
 from agelens.predictors.linear import Affine, Predictor
 from agelens_train.datasets.splits import ALWAYS_TRAINED
 from agelens_train.estimators import JointGenderAge
+from agelens_train.faces import UNCOVERED
 from agelens_train.fitting.examples import Examples
 from agelens_train.fitting.methods import DEFAULT_METHOD, METHODS, Adaptation, Method, whitened
 from agelens_train.fitting.search import Settings, clearly_lower, search
@@ -21,6 +22,7 @@ _BASIS_WIDTH = 200
 _SEARCH_ROWS = 8000
 _FAINTEST = 3e-4  # of the leading variance; OLPP would take fainter directions for smooth ones
 _FEW_ROWS = 4000
+_ESTIMATED_SHARE = 0.25
 _GENDER_GRID = {"C_gender": (1.0, 0.2, 5.0), "coupling": (1e3, 1.0)}
 _NETWORK_GRID = {"own_share": (0.0, 0.5, 0.9)}
 _UNUSED = Affine(np.zeros(0), 0.0)
@@ -32,6 +34,7 @@ class Fitted:
     settings: Settings
     held_out_years: Floats
     held_out_male: Floats
+    basis: Affine  # the features' principal components
 
 
 def principal_basis(features: Floats, faintest: float = 1e-7) -> Affine:
@@ -74,7 +77,8 @@ def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, g
         scores = np.concatenate(
             [each.gender.predict(held.features) for each, (_, held) in zip(by_fold, folds, strict=True)]
         )
-        platt = _platt(scores, examples.held_out().gender)
+        bare = examples.held_out().covering == UNCOVERED  # what a covering costs is fitted later
+        platt = _platt(scores[bare], examples.held_out().gender[bare])
         assert isinstance(heads.gender, Affine)
         heads = replace(heads, gender=Affine(heads.gender.weights * platt[0], heads.gender.bias * platt[0] + platt[1]))
         male = logistic(scores * platt[0] + platt[1])
@@ -83,7 +87,7 @@ def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, g
         each.years(each.manifold.predict(held.features), chance)
         for each, (_, held), chance in zip(by_fold, folds, by_fold_male, strict=True)
     ]
-    return Fitted(heads, {"method": name} | settings | gender_settings, np.concatenate(years), male)
+    return Fitted(heads, {"method": name} | settings | gender_settings, np.concatenate(years), male, basis)
 
 
 def _fit_once(
@@ -94,7 +98,7 @@ def _fit_once(
     gender_settings: Settings,
     examples: Examples,
 ) -> Heads:
-    manifold, ages = method.fit(basis, examples, settings)
+    manifold, ages = method.fit(basis, examples.for_ages(), settings)
     # The manifold is made for age and drops some of the gender signal, so the descriptor is read too.
     return Heads(manifold, gender or _fit_gender([manifold, basis], examples, gender_settings), ages)
 
@@ -109,13 +113,14 @@ def _fit_gender(views: list[Affine], examples: Examples, settings: Settings) -> 
 
 
 def _age_errors(method: Method | Adaptation, basis: Affine, examples: Examples, settings: Settings) -> Floats:
-    """Weighted so that each source counts alike."""
+    """Weighted so that each source counts alike, and one with estimated ages less."""
     errors = []
     for training, held in examples.folds():
-        manifold, ages = method.fit(basis, training.sample(_SEARCH_ROWS), settings)
+        manifold, ages = method.fit(basis, training.for_ages().sample(_SEARCH_ROWS), settings)
         errors.append(held.errors(Heads(manifold, _UNUSED, ages).years(manifold.predict(held.features), held.male)))
-    source = examples.held_out().source
-    weighted: Floats = np.concatenate(errors) / np.bincount(source)[source]
+    held = examples.held_out()
+    shares = np.where(held.estimated, _ESTIMATED_SHARE, 1) / np.bincount(held.source)[held.source]
+    weighted: Floats = np.concatenate(errors) * shares
     return weighted
 
 
