@@ -91,9 +91,7 @@ def pull(
     name: Annotated[Literal["large"], typer.Argument(help="The bundle.")],
     weights: Annotated[
         Path | None,
-        typer.Option(
-            "--from", exists=True, file_okay=False, help="A folder with the published weights, for no download."
-        ),
+        typer.Option("--from", exists=True, file_okay=False, help="A folder that has the published weights."),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="The folder to write.", show_default="in your cache folder")] = None,
 ) -> None:
