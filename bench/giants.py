@@ -51,8 +51,15 @@ class Giants:
     def largest(self, kind: str, memory: Callable[[Header], int]) -> int:
         """The most megapixels that the service takes, given what `memory` says of a header."""
         headers, settings = list[Header](), Settings()
-        decode(self.file(kind, 4), admit=headers.append)
-        return min(settings.max_pixels // 10**6, 4 * settings.max_photo_memory // memory(headers[0]))
+        for megapixels in (8, 16):
+            decode(self.padded(kind, megapixels), admit=headers.append)
+        first, second = (header.decode_bytes for header in headers)  # a straight line gives the rest
+
+        def fits(megapixels: int) -> bool:
+            decode_bytes = first + (second - first) * (megapixels - 8) // 8
+            return memory(Header(megapixels * 10**6, kind, decode_bytes)) <= 0.995 * settings.max_photo_memory
+
+        return max(filter(fits, range(settings.max_pixels // 10**6 + 1)))
 
     def _encoded(self, kind: str, megapixels: int, grain: bool) -> bytes:
         (mode, options), side = KINDS[kind], int((megapixels * 1e6) ** 0.5) // 8 * 8

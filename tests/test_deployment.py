@@ -10,6 +10,7 @@ import subprocess
 import pytest
 import yaml
 
+from agelens import __version__
 from agelens.api.settings import Settings
 from tests.support import ROOT, serving
 
@@ -69,6 +70,8 @@ def test_kubernetes_objects_fit_their_schemas():
 
 
 def test_the_manifests_name_this_release_and_need_their_secret():
+    manifests = "".join(file.read_text() for file in (ROOT / "deploy").glob("*.yaml"))
+    assert set(re.findall(r"image: agelens:(\S+)", manifests)) == {__version__}
     pod = next(yaml.safe_load_all((ROOT / "deploy" / "kubernetes.yaml").read_text()))["spec"]["template"]["spec"]
     (keys,) = pod["containers"][0]["env"]
     assert keys["name"] == "AGELENS_API_KEYS"

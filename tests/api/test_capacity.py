@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -55,6 +56,19 @@ def test_those_let_in_on_too_low_a_guess_give_up():
 
 def test_max_queue_counts_requests_whatever_they_cost():
     assert answered(worker(9, max_queue=30), 50) == answered(worker(0.001, max_queue=30), 50) == 30
+
+
+def test_what_a_large_photo_took_to_read_its_header_is_freed_while_it_waits():
+    copies = []
+
+    def work(reserve):
+        alive = [each() is not None for each in copies]
+        copy = threading.Event()
+        copies.append(weakref.ref(copy))
+        reserve(2**29)
+        return alive
+
+    assert asyncio.run(Ticket(worker()).run(work)) == [False]
 
 
 def test_large_bodies_leave_room_for_small_ones():

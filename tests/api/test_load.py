@@ -88,7 +88,7 @@ def test_the_work_of_a_client_that_left_is_dropped(server, photo, large):
 
 def test_a_photo_that_needs_too_much_memory_is_refused_from_its_header(tmp_path):
     whole = saved(admiral().resize((2000, 2400)))
-    with serving(tmp_path, max_photo_memory=50 * 2**20) as server:
+    with serving(tmp_path, max_photo_memory=70 * 2**20) as server:
         post = server.client.post
         assert post("/v1/predict", content=whole).json()["faces"]
         cut = whole[:5000]  # decoding it would give another error
@@ -96,7 +96,7 @@ def test_a_photo_that_needs_too_much_memory_is_refused_from_its_header(tmp_path)
             post("/v1/progress?target_age=9", files={"file": cut}),
             post("/v1/predict?min_face=12", content=cut),
         ):
-            assert "the limit is 50 MiB" in problem(answer, 413, "too_large")
+            assert "the limit is 70 MiB" in problem(answer, 413, "too_large")
 
 
 def test_a_large_answer_counts_as_held_until_it_is_taken(tmp_path):

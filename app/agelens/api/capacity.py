@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 Reserve = Callable[[int], None]  # work tells it its peak in bytes, once, before it takes them
 Work = Callable[[Reserve], Result]
 
-_ORDINARY_BYTES = 80 * 2**20  # enough for a 12-megapixel JPEG
+_ORDINARY_BYTES = 128 * 2**20  # enough for a 12-megapixel JPEG
 _ALWAYS_ROOM_FOR = 4  # jobs a thread, however slow they are
 _REMEMBERED = 32
 _FULL = "The service is full. Try again shortly."
@@ -75,7 +75,6 @@ class Ticket:
         capacity.check(capacity.ordinary)  # refuse before the upload, not after
         self._capacity = capacity
         self._begun = self._abandoned = False
-        self._deadline = math.inf
         self._job: Future[Any] | None = None
 
     def abandon(self) -> None:
@@ -86,49 +85,46 @@ class Ticket:
 
     async def run(self, work: Work[Result], is_photo: bool = True) -> Result:
         """Run off the event loop. Once one photo is done, the request's others are never refused."""
-        try:
-            result = await self._run_in(self._capacity.ordinary, work)
-        except _NotOrdinary:
-            result = await self._run_in(self._capacity.large, work)
+        outcome = await self._run_in(self._capacity.ordinary, work)
+        if isinstance(outcome, _NotOrdinary):
+            outcome = await self._run_in(self._capacity.large, work)
         self._begun |= is_photo
-        return result
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
 
-    async def _run_in(self, lane: Lane, work: Work[Result]) -> Result:
-        self._deadline = math.inf if self._begun else time.monotonic() + self._capacity.check(lane)
+    async def _run_in(self, lane: Lane, work: Work[Result]) -> Result | BaseException:
+        deadline = math.inf if self._begun else time.monotonic() + self._capacity.check(lane)
         self._check_wanted()
         lane.jobs += 1
         try:
-            self._job = lane.pool.submit(self._timed, lane, work)
-            result: Result
-            result, seconds = await asyncio.wrap_future(self._job)
+            self._job = job = lane.pool.submit(self._timed, lane, work, deadline)
+            outcome, seconds = await asyncio.wrap_future(job)
         except asyncio.CancelledError:
-            if self._abandoned:
-                raise ClientDisconnect from None
+            self._check_wanted()
             raise
         finally:
             lane.jobs -= 1
             self._job = None
-        lane.seconds.append(seconds)
-        if self._abandoned:
-            raise ClientDisconnect
-        if isinstance(result, AgelensError):
-            raise result
-        return result
+        self._check_wanted()
+        if not isinstance(outcome, _NotOrdinary):
+            lane.seconds.append(seconds)
+        return outcome
 
     def _check_wanted(self) -> None:
         if self._abandoned:
             raise ClientDisconnect
 
-    def _timed(self, lane: Lane, work: Work[Result]) -> tuple[Result | AgelensError, float]:
+    def _timed(self, lane: Lane, work: Work[Result], deadline: float) -> tuple[Result | BaseException, float]:
         """A failure is returned, since its time counts too: a photo may be decoded whole and then refused."""
         start = time.monotonic()
-        if start > self._deadline:
+        if start > deadline:
             raise BusyError(_FULL)
         with ExitStack() as held:
             try:
                 return work(lambda count: self._reserve(lane, count, held)), time.monotonic() - start
-            except AgelensError as error:
-                # Its frames hold the pixels, which must go before their memory is given back.
+            except (AgelensError, ClientDisconnect, _NotOrdinary) as error:
+                # Its frames hold pixels and copies of the file, which must go before their memory is given back.
                 error.__traceback__ = error.__cause__ = error.__context__ = None
                 return error, time.monotonic() - start
 

@@ -1,6 +1,8 @@
 """Bounds the memory for bodies, in each worker, and for the pixels of large photos, across all workers."""
 
+import ctypes
 import math
+import platform
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,6 +19,7 @@ _POLL = 0.01  # seconds
 # Bytes, from measured peaks.
 _PYRAMID_A_PIXEL = 4
 _PROGRESSION_A_PIXEL = 12  # the photo, the changed copy, and that as an image and as a file
+_PROGRESSION = 2**25  # whatever the photo's size
 _SEARCH_A_PLACE = 4096  # for each square of side min_face
 _MOST_PLACES = 200**2
 
@@ -28,7 +31,7 @@ def to_predict(header: Header, min_face: int | None = None) -> int:
 
 
 def to_progress(header: Header) -> int:
-    return max(header.decode_bytes, _PROGRESSION_A_PIXEL * header.pixels)
+    return max(header.decode_bytes, _PROGRESSION + _PROGRESSION_A_PIXEL * header.pixels)
 
 
 class BodyMemory:
@@ -76,7 +79,14 @@ class PhotoMemory:
             with _any_of([self._turn], check_wanted):
                 for _ in range(math.ceil(count / self._share_bytes)):
                     shares.enter_context(_any_of(self._shares, check_wanted))
+            shares.callback(_return_freed_memory)
             yield
+
+
+def _return_freed_memory() -> None:
+    """glibc would keep about 100 MB of what a large photo has freed, which no share accounts for."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _any_of(locks: list[FileLock], check_wanted: Callable[[], None]) -> ExitStack:

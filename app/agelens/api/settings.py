@@ -17,8 +17,9 @@ def _commas(value: Any) -> Any:
 
 
 def _keys(value: Any) -> Any:
-    """Text without a key becomes one empty key, which is refused, and not an open service."""
-    return (_commas(value) or [""]) if isinstance(value, str) else value
+    if isinstance(value, str) and not _commas(value):
+        raise ValueError("it holds no key, so the service would be open")
+    return _commas(value)
 
 
 def _port(value: Any) -> Any:
@@ -40,7 +41,7 @@ class Settings(BaseSettings, ServiceLimits):
     model: Path | None = None
     api_keys: Annotated[list[Annotated[SecretStr, Field(min_length=1)]], NoDecode, BeforeValidator(_keys)] = []
     cors_origins: Annotated[list[str], NoDecode, BeforeValidator(_commas)] = []
-    max_photo_memory: int = Field(default=900 * 2**20, ge=1)
+    max_photo_memory: int = Field(default=800 * 2**20, ge=1)
     max_wait: float = Field(default=5, gt=0)
     max_queue: int | None = Field(default=None, ge=1)
     idle_timeout: float = Field(default=10, gt=0)
