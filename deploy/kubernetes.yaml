@@ -27,7 +27,7 @@ spec:
               valueFrom:
                 secretKeyRef: {name: agelens, key: api-keys}
           resources:
-            # The CPU limit sets the number of workers.
+            # The CPU limit sets the number of workers. The memory is for two, with the default bundle.
             requests: {cpu: "2", memory: 2Gi}
             limits: {cpu: "2", memory: 2Gi}
           securityContext:
