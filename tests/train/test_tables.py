@@ -8,9 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agelens_train.datasets.columns import Columns
 from agelens_train.datasets.labels import parse_age
 from agelens_train.datasets.portraits import read_portraits
 from agelens_train.datasets.splits import ALWAYS_TRAINED, with_folds
+from agelens_train.datasets.unlabelled import read_unlabelled
 from agelens_train.errors import DataError
 
 CLEAN = "file,age,gender\nsub/Zoé.jpg,4.5,female\nb.jpg,20-29,male\nc.jpg,70,\n"
@@ -40,7 +42,7 @@ def read(tmp_path):
 
     def read(content):
         (tmp_path / "labels.csv").write_bytes(content)
-        rows, skipped = read_portraits([tmp_path / "labels.csv"])
+        rows, skipped, _ = read_portraits([tmp_path / "labels.csv"])
         return [(row.path.name, row.low, row.high, row.gender) for row in rows.fillna(-1).itertuples()], skipped
 
     return read
@@ -106,7 +108,7 @@ def test_folders_in_their_own_naming(tmp_path):
     ]
     for name in [*names, "holiday.jpg"]:
         (tmp_path / name).touch()
-    rows, (skipped,) = read_portraits([tmp_path])
+    rows, (skipped,), _ = read_portraits([tmp_path])
     assert rows["low"].tolist() == [43, 80, 2, 26, 61]
     np.testing.assert_array_equal(rows["gender"], [math.nan, 0, 1, 1, 0])
     assert (rows["group"][0], rows["ethnicity"][3]) == ("001", "asian")
@@ -125,3 +127,53 @@ def test_groups_and_near_duplicates_share_a_fold_and_test_rows_leak_nowhere(coun
     assert folded["number"].min() == 4
     assert (folded.groupby(folded["number"] // 4)["fold"].nunique() == 1).all()
     assert set(folded["fold"]) == ({0, 1, 2, 3, 4} if count == 200 else {0, ALWAYS_TRAINED})
+
+
+def people_in(folder, content, **options):
+    (folder / "labels.csv").write_text(content)
+    rows, _, columns = read_portraits([folder / "labels.csv"], **options)
+    return rows["group"].tolist(), columns["labels"]
+
+
+@pytest.mark.parametrize("heading", ["group", "Participant", "Name", "Subject ID", "patient_no", "Person #", "ID"])
+def test_the_usual_headings_name_the_person(read, tmp_path, heading):
+    content = f"Photo,{heading},Age,Notes\nb.jpg,Ann,9,\nc.jpg,ann ,10,\nsub/Zoé.jpg,Bo,3,\n"
+    columns = Columns({"file": "Photo", "age": "Age", "group": heading}, ["Notes"])
+    assert people_in(tmp_path, content) == (["ann", "ann", "bo"], columns)
+
+
+@pytest.mark.parametrize(
+    ("content", "people"),
+    [
+        ("name,age\nb.jpg,9\nc.jpg,8\n", ["", ""]),
+        ("name,age,patient\nb.jpg,9,7\nc.jpg,8,7\n", ["7", "7"]),
+        ("name,path,age\nb,b.jpg,9\nZoé.jpg,sub\\Zoé.jpg,8\n", ["", ""]),
+        ("id,file,age\n1,b.jpg,9\n2,c.jpg,8\n", ["", ""]),
+        ("name,subject id,file,age\nAnn,1,b.jpg,9\nAnn,2,c.jpg,8\n", ["1", "2"]),
+        ("group,name,file,age\n,Ann,b.jpg,9\n,Ann,c.jpg,8\n", ["ann", "ann"]),
+    ],
+)
+def test_a_file_s_name_or_a_row_s_number_is_no_person(read, tmp_path, content, people):
+    assert people_in(tmp_path, content)[0] == people
+
+
+def test_the_user_can_name_the_person_s_column(read, tmp_path):
+    content = "file,age,group,Tn 番号\nb.jpg,9,control,x\nc.jpg,8,control,y\n"
+    assert people_in(tmp_path, content, person="tn 番号")[0] == ["x", "y"]
+    with pytest.raises(DataError, match="'who', but the columns are: file, age, group, Tn 番号"):
+        people_in(tmp_path, content, person="who")
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_unlabelled_photos_are_listed_in_the_same_forms(read, tmp_path, form):
+    (tmp_path / "list.csv").write_bytes(SAVED[form])
+    assert read_unlabelled(tmp_path / "list.csv") == (
+        [tmp_path / name for name in ("sub/Zoé.jpg", "b.jpg", "c.jpg")],
+        [],
+    )
+
+
+def test_unlabelled_photos_are_the_train_rows_and_a_missing_one_is_listed(read, tmp_path):
+    (tmp_path / "list.csv").write_text("File;Split\nb.jpg;Train\nc.jpg;Test\ngone.jpg;\nb.jpg;\n")
+    photos, (skipped,) = read_unlabelled(tmp_path / "list.csv")
+    assert (photos, skipped.where) == ([tmp_path / "b.jpg"], "list.csv line 4")

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from agelens.files.names import printable
 from agelens.vision.detect import Detector
+from agelens_train.datasets.columns import Columns
 from agelens_train.datasets.portraits import read_portraits
 from agelens_train.datasets.records import Skipped
 from agelens_train.datasets.scenes import Scene, holds_scenes, read_scenes
@@ -26,14 +27,15 @@ def list_skipped(skipped: Sequence[Skipped]) -> None:
 class Inputs:
     portraits: pd.DataFrame
     scene_tables: list[Path]
+    columns: dict[str, Columns] = field(default_factory=dict)  # by source
 
     @classmethod
-    def read(cls, data: Sequence[Path], estimated: Sequence[Path] = ()) -> "Inputs":
+    def read(cls, data: Sequence[Path], estimated: Sequence[Path] = (), person: str | None = None) -> "Inputs":
         """The ages in `estimated` were judged by eye or by a model, not documented."""
         tables = [path for path in data if holds_scenes(path)]
-        portraits, skipped = read_portraits([path for path in data if path not in tables], estimated)
+        portraits, skipped, columns = read_portraits([path for path in data if path not in tables], estimated, person)
         list_skipped(skipped)
-        return cls(portraits, tables)
+        return cls(portraits, tables, columns)
 
     def scenes(self, split: str) -> dict[str, Sequence[Scene]]:
         return {table.stem: scenes for table in self.scene_tables if (scenes := read_scenes(table, split))}
@@ -64,6 +66,8 @@ class Inputs:
         """As `faces`, and a train row without labels for each clear face in the `unlabelled` sources."""
         parts = [self.faces(detector, cache)]
         for source in unlabelled:
-            found = unlabelled_faces(list(read_unlabelled(source)), detector, cache)
+            photos, skipped = read_unlabelled(source)
+            list_skipped(skipped)
+            found = unlabelled_faces(photos, detector, cache)
             parts.append(found.assign(source=source.resolve().stem, estimated=True, group="", split="train"))
         return pd.concat(parts, ignore_index=True)

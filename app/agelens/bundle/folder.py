@@ -24,6 +24,7 @@ FORMAT = 2
 MANIFEST = "manifest.json"
 _REQUIRED_STAGES = ("detector", "descriptor", "heads", "calibration", "quality")
 _OPTIONAL_STAGES = ("gender_descriptor", "aging")
+FITTED_ON = "fitted_on"  # an optional stage that serving never loads
 
 
 class Manifest(BaseModel):
@@ -51,7 +52,7 @@ class Folder:
             self.manifest = Manifest.model_validate(upgraded(fields))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise BundleError(f"{file} is damaged: it is not a bundle's manifest.") from error
-        if unknown := sorted(self.manifest.stages.keys() - {*_REQUIRED_STAGES, *_OPTIONAL_STAGES}):
+        if unknown := sorted(self.manifest.stages.keys() - {*_REQUIRED_STAGES, *_OPTIONAL_STAGES, FITTED_ON}):
             raise BundleError(f"{file} is damaged, or needs a newer agelens: the stage {unknown[0]!r} is unknown.")
         # Of the manifest as it is stored, so that a bundle has the same id in every release.
         contents = json.dumps([fields["stages"], fields["files"]], sort_keys=True)

@@ -13,6 +13,7 @@ from agelens.aging.appearance import AamDescriptor, AppearanceModel, ShapeFrame
 from agelens.aging.model import AgingModel, PaperTable
 from agelens.aging.points import PointFinder
 from agelens.aging.skin import Sheet
+from agelens.bundle.fitted_on import PhotoDigests
 from agelens.predictors.age_check import HeldOutFaces
 from agelens.predictors.calibration import Calibration
 from agelens.predictors.coverings import Coverings
@@ -57,6 +58,7 @@ KINDS: dict[str, type] = {
     "appearance_model": AppearanceModel,
     "sheet": Sheet,
     "paper_table": PaperTable,
+    "photo_digests": PhotoDigests,
 }
 _TAGS = {kind: tag for tag, kind in KINDS.items()}
 

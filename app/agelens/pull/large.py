@@ -7,7 +7,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 from pydantic import BaseModel
 
-from agelens.bundle.folder import Folder
+from agelens.bundle.folder import FITTED_ON, Folder
 from agelens.bundle.names import LARGE_PARTS, NETWORK_SOURCE
 from agelens.bundle.stored import thaw
 from agelens.bundle.writing import Draft, replaceable_files
@@ -60,6 +60,6 @@ def pull_large(out: Path, weights_folder: Path | None = None) -> None:
 
     draft = Draft(metrics=manifest.metrics).inherit(Folder(), ("detector", "aging"))
     draft.add("descriptor", thaw("descriptor", manifest.stages["descriptor"], read), source.model_dump(), {})
-    draft.inherit(parts, ("heads", "calibration", "quality")).write(out, manifest.name)
+    draft.inherit(parts, ("heads", "calibration", "quality", FITTED_ON)).write(out, manifest.name)
     if not (out / _CARD).exists() or (out / _CARD).read_text(encoding="utf-8").startswith("# Model card: large"):
         shutil.copyfile(LARGE_PARTS / _CARD, out / _CARD)

@@ -75,7 +75,10 @@ def with_folds(rows: pd.DataFrame) -> pd.DataFrame:
         return rows.assign(fold=np.where(split == "val", 0, ALWAYS_TRAINED))
 
     if (count := rows["cluster"].nunique()) < 2 * FOLDS:
-        raise DataError(f"Fitting needs photos of at least {2 * FOLDS} people or groups; there are {count}.")
+        raise DataError(
+            f"Fitting needs photos of at least {2 * FOLDS} people or groups; there are {count}. "
+            "If another column says who is shown, name it with --person."
+        )
     fold = np.zeros(len(rows), int)
     splitter = GroupKFold(min(count, max(FOLDS, len(rows) // _MOST_HELD_OUT)), shuffle=True, random_state=0)
     for number, (_, held) in enumerate(splitter.split(rows, groups=rows["cluster"])):

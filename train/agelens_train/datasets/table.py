@@ -1,108 +1,96 @@
-"""Reads a CSV of photos and labels, as spreadsheets save it."""
+"""Reads a CSV that lists photos, as spreadsheets save it."""
 
 import csv
 import io
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PureWindowsPath
+from typing import TypeVar
 from unicodedata import normalize
 
 import charset_normalizer
 
-from agelens_train.datasets.labels import parse_age, parse_gender, parse_split, word
-from agelens_train.datasets.records import Record, Skipped
+from agelens_train.datasets.columns import HEADINGS, Columns, choose_columns, places_of
+from agelens_train.datasets.records import Skipped
 from agelens_train.errors import DataError
 
-_NAMES = {
-    "file": ("file", "filename", "filepath", "path", "image", "imagepath", "photo"),
-    "age": ("age", "ageyears", "years", "ageband", "agegroup"),
-    "gender": ("gender", "sex"),
-    "ethnicity": ("ethnicity", "race"),
-    "group": ("group", "person", "subject"),
-    "split": ("split",),
-}
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write; a wider guess misreads short files
 _HEADER_WITHIN = 50  # lines
+Parsed = TypeVar("Parsed")
 
 
-def read_table(table: Path) -> Iterator[Record | Skipped]:
-    text = str(charset_normalizer.from_bytes(table.read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best() or "")
-    delimiter, header_row, header = _find_header(table, text)
-    columns = _columns(table, header)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        for row in islice(reader, header_row + 1, None):
-            where = f"{table.name} line {reader.line_num}"
-            if not "".join(row).strip() or row == header:
-                continue
-            cells = dict.fromkeys(_NAMES, "") | {name: row[at].strip() for name, at in columns.items() if at < len(row)}
-            if "".join(row[len(header) :]).strip():
-                yield Skipped(where, f"more cells than the header has; put quotes around cells that hold {delimiter!r}")
-                continue
-            if re.fullmatch(r"-?\d+([.,]0+)?|true|false", cells["gender"].lower()):
-                raise DataError(
-                    f"{where}: the gender {cells['gender']!r} is ambiguous, because data sets disagree on which "
-                    "number is which. Write female and male, or F and M."
-                )
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    delimiter: str
+    header: list[str]
+    rows: dict[int, list[str]]  # by line; none is shorter than the header
+    places: dict[str, int]  # of each meaning that has a column
+
+    @classmethod
+    def read(cls, path: Path, required: Sequence[str], optional: Sequence[str], person: str | None = None) -> "Table":
+        """`required` and `optional` are meanings in HEADINGS; `person` is the heading of the group."""
+        text = str(charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best() or "")
+        delimiter, header_row, header = _find_header(path, text, required)
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+        rows = {}
+        try:
+            for row in islice(reader, header_row + 1, None):
+                if "".join(row).strip() and row != header:
+                    rows[reader.line_num] = row + [""] * (len(header) - len(row))
+            places = choose_columns(header, list(rows.values()), (*required, *optional), person)
+        except csv.Error as error:
+            raise DataError(f"{path.name} line {reader.line_num}: {error}. Is a quote left open?") from error
+        except DataError as error:
+            raise DataError(f"{path.name}: {error}") from error
+        return cls(path, delimiter, header, rows, places)
+
+    @property
+    def columns(self) -> Columns:
+        titles = [title.strip() for title in self.header]
+        ignored = [title for at, title in enumerate(titles) if title and at not in self.places.values()]
+        return Columns({meaning: titles[at] for meaning, at in self.places.items()}, ignored)
+
+    def parsed(self, parse: Callable[[dict[str, str]], Parsed]) -> Iterator[Parsed | Skipped]:
+        """`parse` takes a row's cells by meaning. Its ValueError skips the row, and its DataError refuses the table."""
+        for line, row in self.rows.items():
+            where = f"{self.path.name} line {line}"
             try:
-                yield _record(table.parent, cells)
+                if "".join(row[len(self.header) :]).strip():
+                    raise ValueError(
+                        f"more cells than the header has; put quotes around cells that hold {self.delimiter!r}"
+                    )
+                yield parse(dict.fromkeys(HEADINGS, "") | {name: row[at].strip() for name, at in self.places.items()})
+            except DataError as error:
+                raise DataError(f"{where}: {error}") from error
             except ValueError as error:
                 yield Skipped(where, str(error))
-    except csv.Error as error:
-        raise DataError(f"{table.name} line {reader.line_num}: {error}. Is a quote left open?") from error
+
+    def photo(self, cell: str) -> Path:
+        """Relative to the table. Of a path from a Windows drive, the longest tail that exists there."""
+        if not cell:
+            raise ValueError("the file name is missing")
+        folder = self.path.parent
+        # macOS stores accents apart from their letters, so a typed name can differ from an equal-looking file's.
+        for name in dict.fromkeys((cell, normalize("NFC", cell), normalize("NFD", cell))):
+            windows = PureWindowsPath(name)
+            tails = [windows.parts[start:] for start in range(1, len(windows.parts))] if windows.drive else []
+            for path in (folder / name.replace("\\", "/"), *(folder.joinpath(*tail) for tail in tails)):
+                if len(path.name.encode()) < 256 and path.is_file():
+                    return path
+        raise ValueError(f"there is no file {cell[:200]!r}")
 
 
-def _record(folder: Path, cells: dict[str, str]) -> Record:
-    return Record(
-        _photo_path(folder, cells["file"]),
-        *parse_age(cells["age"]),
-        parse_gender(cells["gender"]),
-        word(cells["ethnicity"]),
-        word(cells["group"]),
-        parse_split(cells["split"]),
-    )
-
-
-def _photo_path(folder: Path, cell: str) -> Path:
-    """Relative to the table. Of a path from a Windows drive, the longest tail that exists there."""
-    if not cell:
-        raise ValueError("the file name is missing")
-    # macOS stores accents apart from their letters, so a typed name can differ from an equal-looking file's.
-    for name in dict.fromkeys((cell, normalize("NFC", cell), normalize("NFD", cell))):
-        windows = PureWindowsPath(name)
-        tails = [windows.parts[start:] for start in range(1, len(windows.parts))] if windows.drive else []
-        for path in (folder / name.replace("\\", "/"), *(folder.joinpath(*tail) for tail in tails)):
-            if len(path.name.encode()) < 256 and path.is_file():
-                return path
-    raise ValueError(f"there is no file {cell[:200]!r}")
-
-
-def _meaning(title: str) -> str | None:
-    letters = re.sub("[^a-z]", "", word(title))
-    return next((name for name, spellings in _NAMES.items() if letters in spellings), None)
-
-
-def _find_header(table: Path, text: str) -> tuple[str, int, list[str]]:
-    """The delimiter is the one under which some early row names both required columns."""
-    start = text[: csv.field_size_limit()]
+def _find_header(table: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
+    """The early row, under any delimiter, that names the required columns and the most others."""
+    start, headers = text[: csv.field_size_limit()], []
     for delimiter in ",;\t|":
         rows = csv.reader(io.StringIO(start, newline=""), delimiter=delimiter, skipinitialspace=True)
         for number, row in enumerate(islice(rows, _HEADER_WITHIN)):
-            if {"file", "age"} <= set(map(_meaning, row)):
-                return delimiter, number, row
-    raise DataError(f"{table} is not a CSV with a header row that names the columns file and age.")
-
-
-def _columns(table: Path, header: list[str]) -> dict[str, int]:
-    """A column with the documented name wins over one with another spelling."""
-    columns = {}
-    for name in _NAMES:
-        places = [at for at, title in enumerate(header) if _meaning(title) == name]
-        places = [at for at in places if header[at].strip().lower() == name] or places
-        if len(places) > 1:
-            titles = " and ".join(repr(header[at]) for at in places)
-            raise DataError(f"{table.name}: the columns {titles} could both be the {name}. Rename or remove one.")
-        if places:
-            columns[name] = places[0]
-    return columns
+            if all(places_of(meaning, row) for meaning in required):
+                headers.append((delimiter, number, row))
+    if not headers:
+        names = f"column{'s' * (len(required) > 1)} {' and '.join(required)}"
+        raise DataError(f"{table} is not a CSV with a header row that names the {names}.")
+    return max(headers, key=lambda found: (sum(bool(places_of(each, found[2])) for each in HEADINGS), -found[1]))

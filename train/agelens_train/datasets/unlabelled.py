@@ -1,20 +1,20 @@
 """Photos without labels, for a teacher to label."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-import pandas as pd
-
 from agelens.files.photos import photos_under
-from agelens_train.errors import DataError
+from agelens_train.datasets.labels import parse_split
+from agelens_train.datasets.records import Skipped
+from agelens_train.datasets.table import Table
 
 
-def read_unlabelled(source: Path) -> Iterator[Path]:
+def read_unlabelled(source: Path) -> tuple[list[Path], list[Skipped]]:
     """From a folder, or from a CSV with a column `file`; where that has a `split`, only its train rows."""
     if source.is_dir():
-        return photos_under([source])
-    rows = pd.read_csv(source, dtype=str, keep_default_na=False, encoding_errors="replace", on_bad_lines="warn")
-    if "file" not in rows:
-        raise DataError(f"{source} is neither a folder nor a comma-separated table with a column named file.")
-    rows = rows[rows["split"].isin(("train", ""))] if "split" in rows else rows
-    return (path for name in rows["file"].unique() if (path := source.parent / name).is_file())
+        return list(photos_under([source])), []
+    table = Table.read(source, ("file",), ("split",))
+    read = list(
+        table.parsed(lambda row: table.photo(row["file"]) if parse_split(row["split"]) in ("train", "") else None)
+    )
+    photos = dict.fromkeys(item for item in read if isinstance(item, Path))
+    return list(photos), [item for item in read if isinstance(item, Skipped)]

@@ -1,7 +1,7 @@
 """Runs a bundle over labelled photos, from the files through the served pipeline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,19 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from agelens.arrays import Floats
 from agelens.bundle.folder import Bundle
 from agelens.bundle.names import located
 from agelens.errors import AgelensError
 from agelens.pipeline import Estimator
+from agelens.predictors.calibration import AgeDistribution, Calibration
 from agelens.results import Face
 from agelens_train.cache import for_each_photo
 from agelens_train.datasets.labels import ADULT
 from agelens_train.datasets.records import Skipped
 from agelens_train.datasets.scenes import Scene
+from agelens_train.evaluation.decisions import age_check, minor_search, pass_marks
 from agelens_train.evaluation.detection import detection_figures
-from agelens_train.evaluation.metrics import figures, rounded
+from agelens_train.evaluation.metrics import figures, rounded, units
 
-_ANSWER = ["years", "from", "to", "confidence", "adult", "male"]
+_ANSWER = ["years", "from", "to", "confidence", "adult", "margin", "male"]
+POOLED = "all with exact ages"
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,17 @@ class Evaluation:
     unreadable: list[Skipped]
 
 
+@dataclass(frozen=True)
+class _Watched(Calibration):
+    """Keeps the distributions behind the answers, so that one prediction serves every false_pass."""
+
+    said: list[AgeDistribution] = field(default_factory=list)
+
+    def distribution(self, years: Floats, cues: Floats) -> AgeDistribution:
+        self.said.append(super().distribution(years, cues))
+        return self.said[-1]
+
+
 @lru_cache(maxsize=1)
 def _estimator(folder: str, identity: str) -> Estimator:
     return Estimator(folder)
@@ -39,33 +54,50 @@ def _estimator(folder: str, identity: str) -> Estimator:
 
 def _faces(model: tuple[str, str], path: Path) -> list[Face] | str:
     try:
-        return _estimator(*model).predict(path, at_least=[ADULT]).faces
+        return _estimator(*model).predict(path).faces
     except (AgelensError, OSError) as error:
         return str(error)
 
 
 def _largest(model: tuple[str, str], path: Path) -> tuple[Any, ...] | str:
-    faces = _faces(model, path)
-    if isinstance(faces, str):
-        return faces
+    bundle = _estimator(*model).bundle
+    watched = _Watched(**vars(bundle.calibration))
+    try:
+        faces = Estimator(replace(bundle, calibration=watched)).predict(path, at_least=[ADULT], max_faces=1).faces
+    except (AgelensError, OSError) as error:
+        return str(error)
     if not faces:
         return ()
-    age, gender = faces[0].age, faces[0].gender
+    age, gender, margin = faces[0].age, faces[0].gender, watched.said[0].margins(np.array([ADULT])).item()
     male = gender.confidence if gender.label == "male" else 1 - gender.confidence
-    return age.years, age.low, age.high, age.confidence, age.at_least[0].probability, male, faces[0].box
+    return age.years, age.low, age.high, age.confidence, age.at_least[0].probability, margin, male, faces[0].box
+
+
+def sets(answers: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Each source, and where several have true ages, their exact ones pooled."""
+    parts = {str(source): part for source, part in answers.groupby("source", sort=False)}
+    true = answers[~answers["estimated"].astype(bool)]
+    exact = true[true["low"] == true["high"]]
+    return parts | ({POOLED: exact} if true["source"].nunique() > 1 and len(exact) else {})
+
+
+def _decisions(answers: pd.DataFrame, marks: dict[float, float]) -> dict[str, Any]:
+    if answers["estimated"].any():  # who only looks 17 may be 20
+        return {}
+    found = {"age_check": age_check(answers, marks), "minor_search": minor_search(answers)}
+    return {name: rounded(each) for name, each in found.items() if each}
 
 
 def evaluate(model: Path | None, rows: pd.DataFrame, scenes: dict[str, Sequence[Scene]]) -> Evaluation:
-    key = (str(located(model).resolve()), Bundle.load(model).id)
+    bundle = Bundle.load(model)
+    key, marks = (str(located(model).resolve()), bundle.id), pass_marks(bundle.calibration)
     said = for_each_photo(_largest, key, [(path,) for path in rows["path"]], None, "Predicting")
     unreadable = [Skipped(str(path), why) for path, why in zip(rows["path"], said, strict=True) if isinstance(why, str)]
     columns = [*_ANSWER, "box"]
     table = [each if isinstance(each, tuple) and each else (np.nan,) * len(columns) for each in said]
-    answers = rows.reset_index(drop=True).join(pd.DataFrame(table, columns=columns))
+    answers = rows.assign(unit=units(rows)).reset_index(drop=True).join(pd.DataFrame(table, columns=columns))
     answers = answers.loc[np.array([not isinstance(each, str) for each in said], bool)]
-    by_source = {str(source): figures(part) for source, part in answers.groupby("source", sort=False)}
-    if len(by_source) > 1:
-        by_source["all with exact ages"] = figures(exact) if len(exact := answers.query("low == high")) else {}
+    by_source = {name: figures(part) | _decisions(part, marks) for name, part in sets(answers).items()}
 
     for name, photos in scenes.items():
         found = for_each_photo(_faces, key, [(scene.path,) for scene in photos], None, "Detecting")

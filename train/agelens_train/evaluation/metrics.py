@@ -21,12 +21,15 @@ def cumulative_score(errors: Floats) -> Floats:
     return shares
 
 
-def scored(answers: pd.DataFrame) -> pd.DataFrame:
-    """The rows with a face, and each one's outcomes; NaN where its labels cannot tell."""
-    rows = answers[answers["years"].notna()]
+def units(rows: pd.DataFrame) -> pd.Series:
+    """What the bootstrap draws: a group, or a photo that is in none."""
+    return (rows["source"] + "/" + rows["group"]).where(rows["group"] != "", rows["path"].map(str))
+
+
+def age_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
+    """How each estimate and its interval fared; NaN where the label cannot tell."""
     exact = rows["low"] == rows["high"]
     error = (rows["years"] - rows["low"]).abs().where(exact)
-    starts = list(AGE_BANDS.values())
     return rows.assign(
         error=error,
         bias=(rows["years"] - rows["low"]).where(exact),
@@ -34,12 +37,19 @@ def scored(answers: pd.DataFrame) -> pd.DataFrame:
         covered=rows["low"].between(rows["from"], rows["to"]).where(exact).astype(float),
         width=rows["to"] - rows["from"],
         in_band=rows["years"].between(rows["low"] - 0.5, rows["high"] + 0.5).where(~exact).astype(float),
+    )
+
+
+def scored(answers: pd.DataFrame) -> pd.DataFrame:
+    """The rows with a face, and each one's outcomes; NaN where its labels cannot tell."""
+    rows = age_outcomes(answers[answers["years"].notna()])
+    exact_ages = rows["low"].where(rows["low"] == rows["high"])
+    return rows.assign(
         gender_right=((rows["male"] > 0.5) == rows["gender"]).where(rows["gender"].notna()).astype(float),
         gender_confidence=np.maximum(rows["male"], 1 - rows["male"]),
         is_adult=(rows["low"] >= ADULT).where((rows["low"] >= ADULT) | (rows["high"] < ADULT)).astype(float),
-        age_band=pd.cut(rows["low"].where(exact), [*starts, np.inf], right=False, labels=list(AGE_BANDS)),
+        age_band=pd.cut(exact_ages, [*AGE_BANDS.values(), np.inf], right=False, labels=list(AGE_BANDS)),
         gender_label=rows["gender"].map(dict(enumerate(GENDERS))),
-        unit=(rows["source"] + "/" + rows["group"]).where(rows["group"] != "", rows["path"].map(str)),
     )
 
 
@@ -49,6 +59,13 @@ def interval(values: pd.Series, units: pd.Series) -> list[float]:
     random = np.random.default_rng(0)
     draws = (by_unit[random.integers(len(by_unit), size=len(by_unit))].sum(axis=0) for _ in range(_RESAMPLES))
     return [float(end) for end in np.percentile([total / count for total, count in draws], [2.5, 97.5])]
+
+
+def error_change(first: pd.DataFrame, second: pd.DataFrame) -> dict[str, Any]:
+    """The second's error less the first's, on the rows that both have scored."""
+    if (change := (second["error"] - first["error"]).dropna()).empty:
+        return {}
+    return {"mae": change.mean(), "mae_interval": interval(change, first["unit"])}
 
 
 # Each probability that the service gives, and the outcome that it predicts.
@@ -67,7 +84,7 @@ def reliability(rows: pd.DataFrame, name: str) -> pd.DataFrame:
     return tenths.agg(promised=(promised, "mean"), happened=(happened, "mean"), faces=(happened, "size"))
 
 
-def _core(rows: pd.DataFrame) -> dict[str, Any]:
+def age_figures(rows: pd.DataFrame) -> dict[str, Any]:
     figures: dict[str, Any] = {"faces": len(rows)}
     if rows["error"].notna().any():
         figures |= {
@@ -76,8 +93,15 @@ def _core(rows: pd.DataFrame) -> dict[str, Any]:
             "bias": rows["bias"].mean(),
             "coverage": rows["covered"].mean(),
         }
-    means = {"interval_width": "width", "in_band": "in_band", "gender_accuracy": "gender_right"}
-    return figures | {name: rows[column].mean() for name, column in means.items() if rows[column].notna().any()}
+    return figures | _means(rows, interval_width="width", in_band="in_band")
+
+
+def _means(rows: pd.DataFrame, **columns: str) -> dict[str, Any]:
+    return {name: rows[column].mean() for name, column in columns.items() if rows[column].notna().any()}
+
+
+def _core(rows: pd.DataFrame) -> dict[str, Any]:
+    return age_figures(rows) | _means(rows, gender_accuracy="gender_right")
 
 
 def _by(rows: pd.DataFrame, column: str) -> dict[str, Any]:

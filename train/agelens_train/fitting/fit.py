@@ -8,7 +8,8 @@ import pandas as pd
 
 from agelens.aging.appearance import AamDescriptor
 from agelens.arrays import Floats
-from agelens.bundle.folder import Folder
+from agelens.bundle.fitted_on import PhotoDigests
+from agelens.bundle.folder import FITTED_ON, Folder
 from agelens.bundle.stored import freeze
 from agelens.bundle.writing import Draft
 from agelens.errors import OptionError
@@ -21,11 +22,14 @@ from agelens_train.datasets.portraits import counts
 from agelens_train.datasets.splits import ALWAYS_TRAINED, people, with_folds
 from agelens_train.errors import DataError
 from agelens_train.estimators import LARR
+from agelens_train.evaluation.seen import HELD_OUT
 from agelens_train.faces import Copy, Described, describe_faces
+from agelens_train.fitting.account import data_used
 from agelens_train.fitting.calibrate import fit_calibration
 from agelens_train.fitting.coverings import fit_probe
 from agelens_train.fitting.examples import Examples
 from agelens_train.fitting.heads import fit_heads, principal_basis
+from agelens_train.fitting.held_out import held_out_figures
 from agelens_train.fitting.methods import has_both_genders
 
 _FEWEST_PHOTOS = 50
@@ -98,12 +102,18 @@ def fit_bundle(
         draft.add("gender_descriptor", base_reads, {}, {})
     known = base.optional_stage("calibration") if same_descriptor else None
     probe = known.coverings.probe if known and known.coverings else fit_probe(examples, fitted.basis)
-    calibration = fit_calibration(examples.held_out(), fitted.held_out_years, fitted.held_out_male, probe)
+    held = examples.held_out()
+    calibration = fit_calibration(held, fitted.held_out_years, fitted.held_out_male, probe)
 
     always = rows["fold"] == ALWAYS_TRAINED
     draft.add("heads", fitted.heads, fitted.settings, counts(rows[always] if always.any() else rows))
     draft.add("calibration", calibration, {}, counts(rows[~always]))
     draft.add("quality", quality, {}, {})
+    # `val` rows that only calibrated stay out of the record, so that they can still be scored.
+    recorded = rows[always | (rows["split"] != "val")] if always.any() else rows
+    draft.add(FITTED_ON, PhotoDigests.of(recorded["path"], base.optional_stage(FITTED_ON)), {}, data_used(rows))
+    if figures := held_out_figures(rows, held, fitted, probe, base, same_descriptor, cache):
+        draft.metrics[HELD_OUT] = figures
     return draft
 
 

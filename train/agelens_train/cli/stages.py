@@ -1,41 +1,21 @@
-"""The `agelens-train` command. Every subcommand that trains writes a bundle that the next can build on."""
+"""The commands that train the networks and the aging model."""
 
-import json
-import tempfile
 from dataclasses import asdict, astuple, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import pandas as pd
 import typer
 
-from agelens.bundle.folder import Bundle, Folder
+from agelens.bundle.fitted_on import PhotoDigests
+from agelens.bundle.folder import FITTED_ON, Bundle, Folder
 from agelens.bundle.writing import Draft, replaceable_files
-from agelens.cli.running import Model, command_line
-from agelens.errors import OptionError
-from agelens.files.overwriting import Written, check_outputs, whole_file
 from agelens_train.cache import checkpoint_folder
+from agelens_train.cli.options import CACHE, Base, Cache, Data, Estimated, Out, Pretrained, Steps, write_bundle
 from agelens_train.datasets.portraits import counts
 from agelens_train.errors import DataError
-from agelens_train.evaluation.evaluate import evaluate as evaluated
-from agelens_train.evaluation.summary import summary
-from agelens_train.fitting.methods import METHODS
-from agelens_train.inputs import Inputs, list_skipped
+from agelens_train.inputs import Inputs
 
-commands = command_line("Train, evaluate and study agelens models.")
-
-Data = Annotated[list[Path], typer.Argument(exists=True, help="CSV files, or folders in a data set's own naming.")]
-Out = Annotated[Path, typer.Option(help="The bundle to write. One that is there stays intact until the end.")]
-Base = Annotated[Path | None, typer.Option(help="The bundle whose other stages are kept.", show_default="the default")]
-Cache = Annotated[Path, typer.Option(envvar="AGELENS_CACHE", help="For found faces, descriptors and checkpoints.")]
-Estimated = Annotated[
-    list[Path] | None,
-    typer.Option(exists=True, help="More data, whose ages are estimates. They count for less, and do not calibrate."),
-]
-Steps = Annotated[int | None, typer.Option(min=1, help="Training steps, in place of the full schedule.")]
-Pretrained = Annotated[bool, typer.Option(help="Start from ImageNet weights, from Hugging Face.")]
-Json = Annotated[bool, typer.Option("--json", help="Print all figures as JSON.")]
-CACHE = Path(".agelens-cache")
 _DETECTOR_PORTRAITS = 5000  # of each source, about
 
 
@@ -44,98 +24,6 @@ def _face_items(rows: pd.DataFrame) -> list[tuple[Any, ...]]:
     return list(rows.set_index("path").itertuples(name=None))
 
 
-def _write(draft: Draft, out: Path) -> None:
-    draft.write(out)
-    typer.echo(f"Wrote {out}", err=True)
-
-
-@commands.command()
-def fit(
-    data: Data,
-    out: Out,
-    descriptor: Literal["network", "pixels", "bif", "aam"] = "network",
-    method: Annotated[
-        str | None, typer.Option(help=", ".join(METHODS), show_default="larr, or the base adapted if that is as good")
-    ] = None,
-    estimated: Estimated = None,
-    base: Base = None,
-    cache: Cache = CACHE,
-) -> None:
-    """Fit age and gender models to labelled photos. Rows whose split is test are only evaluated."""
-    from agelens_train.fitting.fit import descriptor_named, fit_bundle
-
-    if method and method not in METHODS:
-        raise OptionError(f"--method must be one of {', '.join(METHODS)}.")
-    replaceable_files(out)
-    inputs, folder = Inputs.read(data, estimated or ()), Folder(base)
-    describer = descriptor_named(descriptor, folder)
-    draft = fit_bundle(inputs.faces(folder.stage("detector"), cache), folder, describer, method, cache)
-    typer.echo(f"Chose {json.dumps(draft.settings['heads'])}", err=True)
-    if len(inputs.rows("test")) or inputs.scenes("test"):
-        with tempfile.TemporaryDirectory() as scratch:
-            draft.write(Path(scratch, "new"))
-            draft.metrics = evaluated(Path(scratch, "new"), inputs.rows("test"), inputs.scenes("test")).figures
-        typer.echo(summary(draft.metrics))
-    _write(draft, out)
-
-
-@commands.command()
-def evaluate(
-    data: Data,
-    model: Model = None,
-    compare: Annotated[Path | None, typer.Option(help="A second bundle, to show beside the first.")] = None,
-    report: Annotated[
-        Path | None, typer.Option(help="Write an HTML page, which shows the worst misses' faces.")
-    ] = None,
-    split: Annotated[Literal["test", "val", "train", "all"], typer.Option(help="Where the data has splits.")] = "test",
-    as_json: Json = False,
-) -> None:
-    """Measure a bundle, from the image files through the served pipeline."""
-    inputs = Inputs.read(data)
-    check_outputs([(report, Written.report)] if report else [], inputs.files())
-    rows, scenes = inputs.rows_to_evaluate(split), inputs.scenes(split)
-    first, *others = runs = [evaluated(each, rows, scenes) for each in ([model, compare] if compare else [model])]
-    list_skipped(first.unreadable)
-    if not first.figures:
-        raise DataError("None of the photos could be read.")
-    if as_json:
-        compared = {"compared": {"model": others[0].model, "sets": others[0].figures}} if others else {}
-        typer.echo(json.dumps({"model": first.model, "sets": first.figures} | compared, indent=1))
-    else:
-        typer.echo("\n\n".join(f"{each.model}\n{summary(each.figures)}" for each in runs))
-    if report:
-        from agelens_train.evaluation import report as reporting
-
-        with whole_file(report) as file:
-            file.write(reporting.report(runs).encode())
-
-
-@commands.command()
-def reproduce(
-    paper: Literal["larr", "joint", "cumulative", "ranking", "progression"],
-    data: Data,
-    descriptor: Annotated[
-        Literal["aam", "bif", "pixels", "network"] | None, typer.Option(show_default="the paper's")
-    ] = None,
-    figures: Annotated[Path | None, typer.Option(help="A folder for the experiment's plots.")] = None,
-    model: Model = None,
-    cache: Cache = CACHE,
-    as_json: Json = False,
-) -> None:
-    """Rerun a paper's experiment, and print our figures beside the paper's."""
-    from agelens_train.evaluation.papers import EXPERIMENTS, FIGURES
-    from agelens_train.evaluation.papers.study import Study
-
-    inputs = Inputs.read(data)
-    plots = [(figures / f"{name}.png", Written.figure) for name in FIGURES.get(paper, [paper])] if figures else []
-    check_outputs(plots, inputs.files())
-    findings = EXPERIMENTS[paper](Study(inputs, Folder(model), descriptor, cache))
-    typer.echo(findings.json() if as_json else findings.text())
-    if figures:
-        findings.save_figures(figures)
-
-
-@commands.command()
 def detector(
     data: Data,
     out: Out,
@@ -170,10 +58,9 @@ def detector(
     draft = Draft()
     used = {name: len(each) for name, each in (inputs.scenes("train") | chosen).items()}
     draft.add("detector", trained, dict(zip(("proposer", "verifier"), map(asdict, schedules), strict=True)), used)
-    _write(draft, out)
+    write_bundle(draft, out)
 
 
-@commands.command()
 def descriptor(
     data: Data,
     out: Out,
@@ -208,10 +95,11 @@ def descriptor(
     trained = train_descriptor(learning, targets, held_out, checkpoints, schedule, start, pretrained)
     draft.add("descriptor", trained, settings, counts(learning))
     draft.add("quality", QUALITY, {}, {})
-    _write(draft, out)
+    earlier = folder.optional_stage(FITTED_ON) if start else None
+    draft.add(FITTED_ON, PhotoDigests.of(learning["path"][learning["low"].notna()], earlier), {}, {})
+    write_bundle(draft, out)
 
 
-@commands.command()
 def appearance(
     data: Data,
     out: Out,
@@ -246,4 +134,4 @@ def appearance(
         finder, settings = draft.stages["aging"].finder, draft.settings["aging"]
     model, used = build_aging_model(rows[learning], finder)
     draft.add("aging", model, settings, counts(used))
-    _write(draft, out)
+    write_bundle(draft, out)
