@@ -68,6 +68,8 @@ class Inputs:
         for source in unlabelled:
             photos, skipped = read_unlabelled(source)
             list_skipped(skipped)
+            if not photos:
+                raise DataError(f"{source} has no photo to train on.")
             found = unlabelled_faces(photos, detector, cache)
             parts.append(found.assign(source=source.resolve().stem, estimated=True, group="", split="train"))
         return pd.concat(parts, ignore_index=True)
