@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 from agelens.errors import AgelensError
 from agelens.limits import Limits
-from agelens.results import Face, Prediction
+from agelens.results import Face, PersonPrediction, Prediction, Track
 
 if TYPE_CHECKING:
     from agelens.aging.progressor import Progressor
     from agelens.pipeline import Estimator
 
 __version__ = "0.2.0"
-__all__ = ["AgelensError", "Estimator", "Face", "Limits", "Prediction", "Progressor", "__version__"]
+__all__ = [
+    "AgelensError", "Estimator", "Face", "Limits", "PersonPrediction", "Prediction", "Progressor", "Track",
+    "__version__",
+]  # fmt: skip
 _ON_FIRST_USE = {"Estimator": "agelens.pipeline", "Progressor": "agelens.aging.progressor"}
 
 

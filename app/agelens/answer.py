@@ -1,27 +1,32 @@
 """Puts the stages' arrays into the shape that users see."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from agelens.arrays import Floats
+from agelens.arrays import Floats, Records
 from agelens.predictors.calibration import AgeDistribution
 from agelens.results import Face, Landmarks, Options
 from agelens.vision.detect import Detection
 from agelens.vision.photo import Photo
+from agelens.vision.view import AlignedFace
 
 CONFIDENT_WITHIN = 5.0  # years
 
 
-def answered_faces(
-    photo: Photo,
-    detections: Sequence[Detection],
-    flags: Sequence[list[str]],
-    ages: AgeDistribution,
-    male: Floats,
-    options: Options,
-) -> list[Face]:
+class Assessment(NamedTuple):
+    """What the stages say of some faces, one row a face."""
+
+    ages: AgeDistribution
+    male: Floats
+    flags: list[list[str]]
+    quality: Records
+    aligned: list[AlignedFace]  # as their quality was measured
+
+
+def answered_faces(photo: Photo, detections: Sequence[Detection], faces: Assessment, options: Options) -> list[Face]:
+    estimates = ages_and_genders(faces.ages, faces.male, options)
     return [
         Face.model_validate({
             "box": _box_inside(detection.box, photo),
@@ -33,18 +38,21 @@ def answered_faces(
             "flags": raised,
             **estimate,
         })
-        for detection, raised, estimate in zip(detections, flags, ages_and_genders(ages, male, options), strict=True)
+        for detection, raised, estimate in zip(detections, faces.flags, estimates, strict=True)
     ]  # fmt: skip
 
 
-def ages_and_genders(ages: AgeDistribution, male: Floats, options: Options) -> list[dict[str, Any]]:
-    """The fields `age` and `gender` of each answer."""
+def ages_and_genders(
+    ages: AgeDistribution, male: Floats, options: Options, judged: AgeDistribution | None = None
+) -> list[dict[str, Any]]:
+    """The fields `age` and `gender` of each answer. `passed` goes by `judged`, if that is given."""
     asked = np.array(options.at_least)
     spans = np.hstack([ages.years, ages.interval(options.coverage)]).round(1).tolist()
     chances = np.column_stack([male, ages.within(CONFIDENT_WITHIN), ages.at_least(asked)]).round(4).tolist()
     verdicts = [[None] * len(asked)] * len(male)
     if options.false_pass:
-        verdicts = (ages.margins(asked) > ages.shape.pass_marks(options.at_least, options.false_pass)).tolist()
+        margins = (judged or ages).margins(asked)
+        verdicts = (margins > ages.shape.pass_marks(options.at_least, options.false_pass)).tolist()
     return [
         {
             "age": {

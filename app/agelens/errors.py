@@ -26,6 +26,15 @@ class NotAnImageError(AgelensError):
     status = 415
 
 
+class NotAVideoError(AgelensError):
+    code = "not_a_video"
+    status = 415
+
+
+class UnreadableVideoError(AgelensError):
+    code = "unreadable_video"
+
+
 class TooLargeError(AgelensError):
     code = "too_large"
     status = 413
@@ -38,6 +47,11 @@ class OptionError(AgelensError, ValueError):
 
 class NoFaceError(AgelensError):
     code = "no_face"
+    status = 422
+
+
+class SeveralFacesError(AgelensError):
+    code = "several_faces"
     status = 422
 
 

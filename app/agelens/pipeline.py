@@ -1,18 +1,19 @@
 """The way of a photo: decode, detect, normalize, describe, OLPP, gender, LARR, calibrate."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from agelens.answer import answered_faces
+from agelens.answer import Assessment, answered_faces
 from agelens.bundle.folder import Bundle
 from agelens.limits import Limits
+from agelens.people.photos import predict_person
 from agelens.predictors.cues import Evidence
-from agelens.results import Face, ImageSize, Omitted, Options, Prediction
+from agelens.results import Face, ImageSize, Omitted, Options, PersonPrediction, Prediction, Track, TrackOptions
 from agelens.vision.decode import Admit, ImageSource, decode
-from agelens.vision.detect import Detection
+from agelens.vision.detect import Detection, Detections
 from agelens.vision.normalize import normalize
 from agelens.vision.photo import Photo
 
@@ -34,6 +35,16 @@ class Estimator:
         """`image` is a path, bytes, a binary file, a PIL image or an RGB array; `options` are `Options`' fields."""
         return self.run(self.open(image), Options.checked(options))
 
+    def predict_person(self, images: Iterable[ImageSource], **options: Any) -> PersonPrediction:
+        """One answer from several photos of one person."""
+        return predict_person(self, images, Options.checked(options))
+
+    def track(self, video: str | os.PathLike[str], **options: Any) -> Iterator[Track]:
+        """One answer for each appearance of a face in a video file, as it ends. It also takes `fps`."""
+        from agelens.video.tracking import track_file  # it needs the `video` extra
+
+        return track_file(self, video, TrackOptions.checked(options))
+
     def open(self, image: ImageSource, admit: Admit | None = None) -> Photo:
         return decode(image, self.limits.max_image_bytes, self.limits.max_pixels, admit)
 
@@ -44,17 +55,21 @@ class Estimator:
 
     def run(self, photo: Photo, options: Options, lap: Lap = _no_lap) -> Prediction:
         self.check(options)
-        photo = self.bundle.detector.load(photo, options.min_face)
-        lap("decode")
-        found = self.bundle.detector.detect(photo, options.min_face)
-        lap("detect")
+        found = self.detect(photo, options, lap)
         most = self.limits.most_faces(options.max_faces)
         faces = self.estimate(found.photo, found.faces[:most], options, lap) if found.faces else []
         omitted = Omitted(over_limit=len(found.faces) - most) if len(found.faces) > most else None
         size = ImageSize(width=photo.width, height=photo.height)
         return Prediction(model=self.bundle.id, image=size, faces=faces, omitted=omitted)
 
-    def estimate(self, photo: Photo, detections: list[Detection], options: Options, lap: Lap = _no_lap) -> list[Face]:
+    def detect(self, photo: Photo, options: Options, lap: Lap = _no_lap) -> Detections:
+        photo = self.bundle.detector.load(photo, options.min_face)
+        lap("decode")
+        found = self.bundle.detector.detect(photo, options.min_face)
+        lap("detect")
+        return found
+
+    def assess(self, photo: Photo, detections: list[Detection], lap: Lap = _no_lap) -> Assessment:
         bundle = self.bundle
         for_quality, for_age, for_gender = normalize(photo, detections, bundle.views)
         lap("normalize")
@@ -69,8 +84,10 @@ class Estimator:
         ages, male = bundle.calibration.calibrated(
             Evidence(years, male, described.features, described.chances, quality)
         )
-        flags = bundle.quality.flags(detections, for_quality, quality)
-        answers = answered_faces(photo, detections, flags, ages, male, options)
+        return Assessment(ages, male, bundle.quality.flags(detections, for_quality, quality), quality, for_quality)
+
+    def estimate(self, photo: Photo, detections: list[Detection], options: Options, lap: Lap = _no_lap) -> list[Face]:
+        answers = answered_faces(photo, detections, self.assess(photo, detections, lap), options)
         lap("calibrate")
         return answers
 

@@ -11,6 +11,10 @@ from agelens.limits import SMALLEST_MIN_FACE
 Flag = Literal["small", "blurry", "profile", "cut_off"]
 
 
+def _is_none(value: object) -> bool:
+    return value is None
+
+
 class _Choices(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -40,6 +44,10 @@ class Options(_Choices):
         le=0.5,
         description="Adds `passed` to each `at_least`. Of people up to five years under it, at most this share pass.",
     )
+
+
+class TrackOptions(Options):
+    fps: float = Field(default=5, gt=0, le=1000, description="How many frames a second are searched for faces.")
 
 
 class ProgressOptions(_Choices):
@@ -75,9 +83,7 @@ class Landmarks(BaseModel):
 class AtLeast(BaseModel):
     age: int
     probability: float
-    passed: bool | None = Field(
-        default=None, exclude_if=lambda passed: passed is None, description="Only when `false_pass` is given."
-    )
+    passed: bool | None = Field(default=None, exclude_if=_is_none, description="Only when `false_pass` is given.")
 
 
 class Age(BaseModel):
@@ -122,5 +128,36 @@ class Prediction(BaseModel):
     image: ImageSize
     faces: list[Face] = Field(description="Largest first; empty if the photo has none.")
     omitted: Omitted | None = Field(
-        default=None, exclude_if=lambda omitted: omitted is None, description="Absent when every face is reported."
+        default=None, exclude_if=_is_none, description="Absent when every face is reported."
     )
+
+
+class PhotoUse(BaseModel):
+    """Whether a photo went into a person's answer, or else why not."""
+
+    filename: str | None = Field(default=None, exclude_if=_is_none, examples=["photo.jpg"])
+    used: bool
+    reason: str | None = Field(
+        default=None,
+        exclude_if=_is_none,
+        description="`no_face`, `several_faces`, `repeat`, or the code of the error that the file gave.",
+    )
+    detail: str | None = Field(default=None, exclude_if=_is_none, description="The reason, as a sentence.")
+
+
+class PersonPrediction(BaseModel):
+    model: str = Field(description="The bundle's name and a digest of its contents.", examples=["default@3fa1c09e"])
+    age: Age
+    gender: Gender
+    photos: list[PhotoUse] = Field(description="In the order of the files.")
+
+
+class Track(BaseModel):
+    """One appearance of a face in a video."""
+
+    track: int = Field(description="Counted from 0, in the order in which tracks end.")
+    start: float = Field(description="When the face was first found, in seconds from the video's start.")
+    end: float = Field(description="When it was last found.")
+    frames: int = Field(description="In how many of the searched frames it was found.")
+    age: Age
+    gender: Gender

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agelens.bulk.formats import Format, Outcome, lines
 from agelens.bulk.summary import tally
 from agelens.errors import AgelensError, FileError
-from agelens.files.photos import PHOTO_SUFFIXES
+from agelens.files.photos import PHOTO_SUFFIXES, explained
 from agelens.pipeline import Estimator
 from agelens.process import claim_process
 from agelens.results import Options
@@ -55,10 +55,8 @@ class Job:
         try:
             photo = estimator.open(self.folder / file)
             prediction = estimator.run(photo, self.options)
-        except AgelensError as error:
-            return self._reported(file, error)
-        except OSError as error:
-            return self._reported(file, FileError(f"{error.strerror or error}."))
+        except (AgelensError, OSError) as error:
+            return self._reported(file, explained(error, Path(file)))
         done = self._reported(file, prediction)
         if self.annotate:
             from agelens.bulk.annotate import save_annotated

@@ -5,15 +5,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 from agelens import __version__
 from agelens.bulk.formats import Format
 from agelens.bulk.job import Job, absolute, estimator_for
 from agelens.bulk.output import files_written, opened
 from agelens.bulk.runners import runner
 from agelens.bulk.summary import summary
+from agelens.bulk.terminal import messages, progress_bars
 from agelens.bundle.names import located
 from agelens.errors import FileError, OptionError
 from agelens.files.names import printable
@@ -40,25 +38,25 @@ def predict_files(
         raise OptionError("--annotate needs a folder of its own: copies there could overwrite the photos.")
     model = located(model).resolve()
     job = Job(model, options, format, Path.cwd(), annotate, Path(os.path.commonpath(folders)))
+    estimator_for(model).check(options)
     _protect_files(job, paths, out)
+    videos: set[Path] = set()
     command = repr((__version__, estimator_for(model).bundle.id, options, format, annotate, list(map(str, paths))))
 
     # The runner first: a cluster that cannot be reached must not cost the earlier rows.
     with runner(ray) as run, opened(out, format, options, command) as output:
 
         def files() -> Iterator[str]:
-            return (file for file in map(str, _photos(paths, annotate)) if not output.has(file))
+            return (file for file in map(str, _photos(paths, annotate, videos)) if not output.has(file))
 
         count = sum(1 for _ in files())
-        console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        console = messages()
         if output.finished:
             console.print(f"Resuming: {len(output.finished):,} files are done, {count:,} to go.")
         elif not count:
             console.print("No photos were found.")
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         # Rows that stream to the terminal show progress by themselves, and would tear the bar.
-        quiet = not console.is_terminal or (out is None and sys.stdout.isatty())
-        with Progress(*columns, console=console, auto_refresh=False, redirect_stdout=False, disable=quiet) as progress:
+        with progress_bars(console, out is None and sys.stdout.isatty(), auto_refresh=False) as progress:
             bar = progress.add_task("Photos", total=count)
             for batch in run(job, files(), count):
                 output.write(batch)
@@ -68,16 +66,19 @@ def predict_files(
                 progress.update(bar, advance=len(batch), refresh=True)
     if output.counts["files"] > 1:
         console.print(summary(output.counts))
+    if videos:
+        skipped = "1 video was" if len(videos) == 1 else f"{len(videos):,} videos were"
+        console.print(f"{skipped} skipped. `agelens track` reads videos.")
     if missing := output.counts["not_annotated"]:
         raise FileError(f"The rows are complete, but {missing:,} of the annotated copies could not be written.")
     return output.counts["unreadable"]
 
 
-def _photos(paths: Sequence[Path], annotate: Path | None) -> Iterator[Path]:
+def _photos(paths: Sequence[Path], annotate: Path | None, videos: set[Path] | None = None) -> Iterator[Path]:
     """Annotated copies that lie in a walked folder are not read again; other photos beside them are."""
     for path in paths:
         nested = annotate if annotate and annotate.is_relative_to(path.resolve()) else None
-        for photo in photos_under([path]):
+        for photo in photos_under([path], videos):
             if not (nested and absolute(photo).is_relative_to(nested) and Written.annotated.marks(photo)):
                 yield photo
 

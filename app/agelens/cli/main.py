@@ -11,11 +11,18 @@ from agelens.errors import OptionError
 from agelens.files.names import printable
 from agelens.files.overwriting import Written, check_outputs, whole_file
 from agelens.files.photos import photos_under
-from agelens.results import Options, ProgressOptions
+from agelens.results import Options, ProgressOptions, TrackOptions
 
 commands = command_line("The age and apparent gender of each face in a photo.")
-_HELP = {name: field.description for name, field in (Options.model_fields | ProgressOptions.model_fields).items()}
+_HELP = {name: field.description for name, field in (TrackOptions.model_fields | ProgressOptions.model_fields).items()}
 _PICTURE_FORMATS = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg"}
+
+RowFormat = Annotated[Format | None, typer.Option(show_default="by the ending of --out, or table")]
+MaxFaces = Annotated[int | None, typer.Option(help=_HELP["max_faces"])]
+MinFace = Annotated[int | None, typer.Option(help=_HELP["min_face"])]
+Coverage = Annotated[float | None, typer.Option(help=_HELP["coverage"], show_default="0.9")]
+AtLeast = Annotated[list[int] | None, typer.Option(help=_HELP["at_least"], show_default="18")]
+FalsePass = Annotated[float | None, typer.Option(help=_HELP["false_pass"])]
 
 
 def _given(**values: object) -> dict[str, object]:
@@ -39,24 +46,68 @@ def serve(
 @commands.command()
 def predict(
     paths: Annotated[list[Path], typer.Argument(help="Photos, or folders to walk.")],
-    format: Annotated[Format | None, typer.Option(show_default="by the ending of --out, or table")] = None,
+    format: RowFormat = None,
     out: Annotated[
         Path | None, typer.Option(help="Write here. Repeat the command to resume an interrupted run.")
     ] = None,
     annotate: Annotated[Path | None, typer.Option(help="A folder for copies with the answers drawn in.")] = None,
     ray: Annotated[str | None, typer.Option(help="A Ray cluster's address, `auto` or `local`.")] = None,
     model: Model = None,
-    max_faces: Annotated[int | None, typer.Option(help=_HELP["max_faces"])] = None,
-    min_face: Annotated[int | None, typer.Option(help=_HELP["min_face"])] = None,
-    coverage: Annotated[float | None, typer.Option(help=_HELP["coverage"], show_default="0.9")] = None,
-    at_least: Annotated[list[int] | None, typer.Option(help=_HELP["at_least"], show_default="18")] = None,
+    max_faces: MaxFaces = None,
+    min_face: MinFace = None,
+    coverage: Coverage = None,
+    at_least: AtLeast = None,
+    false_pass: FalsePass = None,
 ) -> None:
     """Estimate every face in photos and folders. Exits with 1 if some file could not be read."""
     from agelens.bulk.run import predict_files
 
-    options = Options.checked(_given(max_faces=max_faces, min_face=min_face, coverage=coverage, at_least=at_least))
+    asked = _given(max_faces=max_faces, min_face=min_face, coverage=coverage, at_least=at_least, false_pass=false_pass)
+    options = Options.checked(asked)
     format = format or format_for(out)
     raise typer.Exit(int(predict_files(paths, model, options, format, out, annotate, ray) > 0))
+
+
+@commands.command()
+def person(
+    paths: Annotated[list[Path], typer.Argument(help="Photos of one person, or folders of them.")],
+    format: Literal["table", "json"] = "table",
+    model: Model = None,
+    min_face: MinFace = None,
+    coverage: Coverage = None,
+    at_least: AtLeast = None,
+    false_pass: FalsePass = None,
+) -> None:
+    """Give one answer from several photos of one person. Exits with 1 if some file could not be read."""
+    from agelens.bulk.job import estimator_for
+    from agelens.people.command import print_person
+
+    options = Options.checked(_given(min_face=min_face, coverage=coverage, at_least=at_least, false_pass=false_pass))
+    raise typer.Exit(int(not print_person(estimator_for(model), paths, options, as_json=format == "json")))
+
+
+@commands.command()
+def track(
+    video: Annotated[Path, typer.Argument(help="A local MP4, MOV, MKV or WebM file.")],
+    fps: Annotated[float | None, typer.Option(help=_HELP["fps"], show_default="5")] = None,
+    format: RowFormat = None,
+    out: Annotated[Path | None, typer.Option(help="Write the rows here.")] = None,
+    annotate: Annotated[Path | None, typer.Option(help="A video to write, with the answers drawn in.")] = None,
+    model: Model = None,
+    max_faces: MaxFaces = None,
+    min_face: MinFace = None,
+    coverage: Coverage = None,
+    at_least: AtLeast = None,
+    false_pass: FalsePass = None,
+) -> None:
+    """Give one answer for each appearance of a face in a video. Exits with 1 if the video is damaged on the way."""
+    from agelens.bulk.job import estimator_for
+    from agelens.video.command import track_video
+
+    asked = _given(max_faces=max_faces, min_face=min_face, coverage=coverage, at_least=at_least, false_pass=false_pass)
+    options = TrackOptions.checked(asked | _given(fps=fps))
+    format = format or format_for(out)
+    raise typer.Exit(int(not track_video(estimator_for(model), video, options, format, out, annotate)))
 
 
 @commands.command()

@@ -20,10 +20,16 @@ class Written(Enum):
     """Each kind of output, by the mark near its start that tells it from a user's own file."""
 
     rows = (
-        rb"\Aface +age +\S+ range +gender +box +flags +file\n"
-        rb"|\Afile,face,x,y,width,height,detection_confidence,[\w,]+,error(?:,omitted)?\r\n"
+        rb"\Aface +age +\S+ range +gender +(?:passed +)?box +flags +file\n"
+        rb"|\Afile,face,x,y,width,height,detection_confidence,[\w,]+,error(?:,omitted(?:,passed_\d+)*)?\r\n"
         rb"|\A\[(?:\n\]\n)?\Z"
         rb'|\A(?:\[\n)?\{"file": ?"(?:[^"\\]|\\.)*", ?"(?:result":\{"model"|error": \{"code")'
+    )
+    tracks = (
+        rb"\Atrack +start +end +frames +age +\S+ range +gender(?: +passed)?\n"
+        rb"|\Atrack,start,end,frames,age,[\w,]+,gender_confidence(?:,passed_\d+)*\r\n"
+        rb"|\A\[\n\]\n\Z"
+        rb'|\A(?:\[\n)?\{"track":0,"start":'
     )
     journal = rb"\A[0-9a-f]{16}\n"
     lock = rb"\A\Z"
