@@ -65,7 +65,7 @@ def lines(format: Format, options: Options, file: str, outcome: Outcome) -> str:
         return f'{{"file":{json.dumps(file)},"result":{outcome.model_dump_json()}}}\n'
     faces, omitted = ([], 0) if isinstance(outcome, AgelensError) else (outcome.faces, omitted_faces(outcome))
     if format is Format.table:
-        rows = [(number, *_table_cells(options, face)) for number, face in enumerate(faces)]
+        rows = [(str(number), *_table_cells(options, face)) for number, face in enumerate(faces)]
         if omitted or not faces:
             absent = outcome.code if isinstance(outcome, AgelensError) else "no face"
             rows.append(("-", _aligned(options, "-"), f"{omitted} omitted" if omitted else absent, ""))

@@ -41,7 +41,7 @@ class _Display:
     @classmethod
     def of(cls, frame: av.VideoFrame, pixel_aspect: float) -> "_Display":
         matrix = frame.side_data.get("DISPLAYMATRIX")
-        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
         transposed = abs(b) > abs(a)
         down, across = (b, c) if transposed else (d, a)
         return cls(transposed, (-1 if down < 0 else 1, -1 if across < 0 else 1), pixel_aspect)
@@ -129,7 +129,7 @@ class Video:
         matroska, mp4 = (name in self._container.format.name for name in ("matroska", "mp4"))
         reached, position = 0.0, None  # seconds and bytes
         for packet in self._container.demux():
-            ours = packet.stream.index == self._stream.index
+            ours = packet.stream is self._stream
             if packet.pts is not None and (ours or matroska):
                 start = float(packet.pts * packet.time_base)
                 if matroska and packet.pos:
