@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from agelens_train.datasets.columns import Columns
 from agelens_train.datasets.labels import parse_age
 from agelens_train.datasets.portraits import read_portraits
+from agelens_train.datasets.scenes import read_scenes
 from agelens_train.datasets.splits import ALWAYS_TRAINED, with_folds
 from agelens_train.datasets.unlabelled import read_unlabelled
 from agelens_train.errors import DataError
@@ -177,3 +178,10 @@ def test_unlabelled_photos_are_the_train_rows_and_a_missing_one_is_listed(read, 
     (tmp_path / "list.csv").write_text("File;Split\nb.jpg;Train\nc.jpg;Test\ngone.jpg;\nb.jpg;\n")
     photos, (skipped,) = read_unlabelled(tmp_path / "list.csv")
     assert (photos, skipped.where) == ([tmp_path / "b.jpg"], "list.csv line 4")
+
+
+def test_scenes_of_every_split_can_be_read(tmp_path):
+    (tmp_path / "scenes.csv").write_text(
+        "file,x,y,width,height,invalid,split\na.jpg,1,1,9,9,0,train\nb.jpg,1,1,9,9,0,test\n"
+    )
+    assert [len(read_scenes(tmp_path / "scenes.csv", split)) for split in ("test", "all")] == [1, 2]

@@ -28,7 +28,7 @@ def read_scenes(table: Path, split: str) -> list[Scene]:
     rows = pd.read_csv(table)
     set_aside = rows["file"].map(lambda name: zlib.crc32(name.encode()) % 10 == 0)
     rows.loc[(rows["split"] == "train") & set_aside, "split"] = "val"
-    rows = rows[(rows["split"] == split) & (rows[_BOX[2:]].min(axis=1) > 0)]
+    rows = rows[((rows["split"] == split) | (split == "all")) & (rows[_BOX[2:]].min(axis=1) > 0)]
     return [
         Scene(table.parent / str(name), faces[_BOX].to_numpy(np.float64), faces["invalid"].to_numpy() == 0)
         for name, faces in rows.groupby("file", sort=False)
