@@ -1,7 +1,7 @@
 """Runs a bundle over labelled photos, from the files through the served pipeline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from agelens.arrays import Floats
+from agelens.answer import answered_faces
 from agelens.bundle.folder import Bundle
 from agelens.bundle.names import located
 from agelens.errors import AgelensError
 from agelens.pipeline import Estimator
-from agelens.predictors.calibration import AgeDistribution, Calibration
-from agelens.results import Face
+from agelens.results import Face, Options
 from agelens_train.cache import for_each_photo
 from agelens_train.datasets.labels import ADULT
 from agelens_train.datasets.records import Skipped
@@ -36,17 +35,6 @@ class Evaluation:
     unreadable: list[Skipped]
 
 
-@dataclass(frozen=True)
-class _Watched(Calibration):
-    """Keeps the distributions behind the answers, so that one prediction serves every false_pass."""
-
-    said: list[AgeDistribution] = field(default_factory=list)
-
-    def distribution(self, years: Floats, cues: Floats) -> AgeDistribution:
-        self.said.append(super().distribution(years, cues))
-        return self.said[-1]
-
-
 @lru_cache(maxsize=1)
 def _estimator(folder: str, identity: str) -> Estimator:
     return Estimator(folder)
@@ -60,17 +48,19 @@ def _faces(model: tuple[str, str], path: Path) -> list[Face] | str:
 
 
 def _largest(model: tuple[str, str], path: Path) -> tuple[Any, ...] | str:
-    bundle = _estimator(*model).bundle
-    watched = _Watched(**vars(bundle.calibration))
+    """The steps of `Estimator.run`, taken singly for the margin, which decides `passed` at every false_pass."""
+    estimator, options = _estimator(*model), Options(at_least=[ADULT])
     try:
-        faces = Estimator(replace(bundle, calibration=watched)).predict(path, at_least=[ADULT], max_faces=1).faces
+        found = estimator.detect(estimator.open(path), options)
+        if not found.faces:
+            return ()
+        assessed = estimator.assess(found.photo, found.faces[:1])
     except (AgelensError, OSError) as error:
         return str(error)
-    if not faces:
-        return ()
-    age, gender, margin = faces[0].age, faces[0].gender, watched.said[0].margins(np.array([ADULT])).item()
+    (face,) = answered_faces(found.photo, found.faces[:1], assessed, options)
+    age, gender, margin = face.age, face.gender, assessed.ages.margins(np.array([ADULT])).item()
     male = gender.confidence if gender.label == "male" else 1 - gender.confidence
-    return age.years, age.low, age.high, age.confidence, age.at_least[0].probability, margin, male, faces[0].box
+    return age.years, age.low, age.high, age.confidence, age.at_least[0].probability, margin, male, face.box
 
 
 def sets(answers: pd.DataFrame) -> dict[str, pd.DataFrame]:
