@@ -69,13 +69,15 @@ class Trail:
         else:
             self.box = self.box + np.append(moved / scale, (0, 0))
 
-    def distance(self, seen: Sighting) -> float:
-        return float(np.linalg.norm(centres(seen.face.box) - centres(self.box)) / self.box[2:].max())
+    def near(self, places: Floats, reach: float) -> dict[int, float]:
+        """The distance, in face sizes, of each place that is within `reach`."""
+        distances = np.linalg.norm(places - centres(self.box), axis=1) / self.box[2:].max()
+        return {index: distances[index] for index in np.flatnonzero(distances <= reach).tolist()}
 
-    def cost(self, seen: Sighting) -> float | None:
+    def cost(self, seen: Sighting, distance: float) -> float | None:
         """None if this cannot be the trail's face. One that was not followed there must look as it lately did."""
-        distance, growth = self.distance(seen), seen.face.box[2:].max() / self.box[2:].max()
-        if distance > _WITHIN_REACH or not 1 / _MOST_GROWTH < growth < _MOST_GROWTH:
+        growth = seen.face.box[2:].max() / self.box[2:].max()
+        if not 1 / _MOST_GROWTH < growth < _MOST_GROWTH:
             return None
         alike = float(likeness(seen.thumbnail, self.thumbnails).max())
         followed = distance <= _NEAR and not self.lost
@@ -94,9 +96,9 @@ class Follower:
         ended = self.end([trail for trail in self.trails if trail.missed and time - trail.end > LONGEST_GAP])
         strangers, unseen = self._match(sightings)
         # A clear face in the very place of one that has just vanished is a cut, though the rest may look the same.
-        clear = [seen for seen in strangers if seen.face.confidence >= SURELY_A_FACE and not seen.crowded]
+        clear = _places([seen for seen in strangers if seen.face.confidence >= SURELY_A_FACE and not seen.crowded])
         vanished = [trail for trail in unseen if trail.lost and not trail.missed]
-        ended += self.end([trail for trail in vanished if any(trail.distance(seen) <= _NEAR for seen in clear)])
+        ended += self.end([trail for trail in vanished if trail.near(clear, _NEAR)])
         for trail in unseen:
             trail.missed = True
         for seen in strangers:
@@ -106,11 +108,12 @@ class Follower:
 
     def _match(self, sightings: Sequence[Sighting]) -> tuple[list[Sighting], list[Trail]]:
         """Extend trails, the surest pair first, and return the sightings and the trails that are left."""
+        places = _places(sightings)
         pairs = [
             (cost, index, trail)
             for trail in self.trails
-            for index, seen in enumerate(sightings)
-            if (cost := trail.cost(seen)) is not None
+            for index, distance in trail.near(places, _WITHIN_REACH).items()
+            if (cost := trail.cost(sightings[index], distance)) is not None
         ]
         strangers, unseen = dict(enumerate(sightings)), list(self.trails)
         for _, index, trail in sorted(pairs, key=lambda pair: pair[0]):
@@ -122,3 +125,7 @@ class Follower:
     def end(self, trails: Sequence[Trail]) -> list[Trail]:
         self.trails = [trail for trail in self.trails if trail not in trails]
         return list(trails)
+
+
+def _places(sightings: Sequence[Sighting]) -> Floats:
+    return centres(np.array([seen.face.box for seen in sightings]).reshape(-1, 4))
