@@ -73,7 +73,8 @@ PIECES = [b"--b", b"--b--", b"\r\n", b"\r\n\r\n", b'Content-Disposition: form-da
 
 
 @given(
-    st.lists(st.sampled_from(PIECES) | st.binary(max_size=9)), st.sampled_from(["predict", "predict/batch", "progress"])
+    st.lists(st.sampled_from(PIECES) | st.binary(max_size=9)),
+    st.sampled_from(["predict", "predict/batch", "predict/person", "progress"]),
 )
 def test_any_jumble_of_multipart_gets_a_4xx(server, pieces, route):
     response = server.client.post(f"/v1/{route}", content=b"--b\r\n" + b"".join(pieces), headers=FORM)
@@ -167,7 +168,7 @@ def test_keys(strict):
         401,
         401,
     ]
-    for route in ("predict", "predict/batch", "progress"):
+    for route in ("predict", "predict/batch", "predict/person", "progress"):
         problem(strict.client.post(f"/v1/{route}", headers={"x-api-key": "three"}), 401, "unauthorized")
 
 

@@ -48,6 +48,7 @@ def test_names_are_clean_and_files_are_binary():
     assert operations == {
         "predict",
         "predict_batch",
+        "predict_person",
         "progress",
         "get_model",
         "get_metrics",

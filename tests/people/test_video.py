@@ -96,6 +96,10 @@ SCRIPTS = {
         lambda: still(1, ("a", 100), wall=200) + [halved_wall(scene(("a", 100), wall=20))] * RATE,
         [(0, 0.8), (1, 1.8)],
     ),
+    "a cut after which two have changed places": (
+        lambda: still(1, ("a", 100), ("b", 300)) + still(1, ("b", 100), ("a", 300)),
+        [(0, 0.8), (0, 0.8), (1, 1.8), (1, 1.8)],
+    ),
     "a long gap": (lambda: still(1, ("a", 100)) + still(2) + still(1, ("a", 100)), [(0, 0.8), (3, 3.8)]),
     "a short gap": (lambda: still(1, ("a", 100)) + still(0.6) + still(1, ("a", 100)), [(0, 2.4)]),
     "a flash": (

@@ -20,7 +20,8 @@ from agelens.api.schemas import BatchItem, BatchPrediction, ModelInfo
 from agelens.api.service import Service
 from agelens.api.uploads import Part, fields, named, only
 from agelens.errors import AgelensError
-from agelens.results import Options, Prediction, ProgressOptions
+from agelens.people.photos import Portrait, left_out, person
+from agelens.results import Options, PersonPrediction, PhotoUse, Prediction, ProgressOptions
 
 _PRIVATE = {"Cache-Control": "no-store"}
 
@@ -53,6 +54,7 @@ def add_routes(router: APIRouter, service: Service) -> None:
         items = []  # as JSON, which takes a tenth of the memory that the models do
         with service.call(request) as call:
             files, options = await call.photos(Options)
+            service.estimator.check(options)
             for file in files:
                 item = BatchItem(filename=file.filename or "")
                 try:
@@ -66,6 +68,34 @@ def add_routes(router: APIRouter, service: Service) -> None:
                 file.replace(b"")
         answer = b'{"results":[%b]}' % b",".join(items)
         return HeldResponse(service, answer, headers=_PRIVATE, media_type="application/json")
+
+    @router.post(
+        "/v1/predict/person",
+        responses=documented(400, 401, 408, 413, 422, 503),
+        openapi_extra=takes("BatchForm") | QUERY,
+    )
+    async def predict_person(request: Request, response: Response) -> PersonPrediction:
+        """One age and gender from several photos of one person.
+
+        A photo that is unreadable or a repeat, or that has no face or two of like size, is named and left out.
+        """
+        response.headers.update(_PRIVATE)
+        photos: list[Portrait | PhotoUse] = []
+        with service.call(request) as call:
+            files, options = await call.photos(Options)
+            service.estimator.check(options)
+            for file in files:
+                kept = 0  # bytes
+                try:
+                    photos.append(portrait := await call.portrait(file, options))
+                    kept = portrait.thumbnail.nbytes
+                except BusyError:
+                    raise
+                except AgelensError as error:
+                    photos.append(left_out(file.filename, error))
+                call.claim(kept - file.size)
+                file.replace(b"")
+            return await call.run(lambda _: person(service.estimator, photos, options), is_photo=False)
 
     pictures = {"image/png": BINARY, "image/jpeg": BINARY}
 

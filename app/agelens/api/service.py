@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from fastapi import Request
@@ -16,8 +17,10 @@ from agelens.api.options import Chosen, Fields, chosen
 from agelens.api.problems import MissingFileError
 from agelens.api.settings import Settings
 from agelens.api.uploads import Part, Upload, fields, named, only
-from agelens.pipeline import Estimator
+from agelens.people.photos import Portrait, portrait
+from agelens.pipeline import Estimator, Lap
 from agelens.results import Options, Prediction
+from agelens.vision.photo import Photo
 
 Result = TypeVar("Result")
 _PARSED_IN_PLACE = 2**20  # bytes of JSON; up to here, parsing takes about a millisecond
@@ -85,17 +88,26 @@ class Call:
         return await self._ticket.run(work, is_photo)
 
     async def predict(self, image: Callable[[], bytes], options: Options) -> Prediction:
-        estimator, metrics = self._service.estimator, self._service.metrics
-        lap = metrics.stopwatch()
-
-        def work(reserve: Reserve) -> Prediction:
-            photo = estimator.open(image(), lambda header: reserve(to_predict(header, options.min_face)))
-            lap("queue")
-            return estimator.run(photo, options, lap)
-
-        prediction = await self.run(work)
-        metrics.faces.inc(len(prediction.faces))
+        prediction = await self._looked_at(image, options, self._service.estimator.run)
+        self._service.metrics.faces.inc(len(prediction.faces))
         return prediction
+
+    async def portrait(self, file: Part, options: Options) -> Portrait:
+        kept = await self._looked_at(file.contents, options, partial(portrait, self._service.estimator, file.filename))
+        self._service.metrics.faces.inc()
+        return kept
+
+    async def _looked_at(
+        self, image: Callable[[], bytes], options: Options, look: Callable[[Photo, Options, Lap], Result]
+    ) -> Result:
+        lap = self._service.metrics.stopwatch()
+
+        def work(reserve: Reserve) -> Result:
+            photo = self._service.estimator.open(image(), lambda header: reserve(to_predict(header, options.min_face)))
+            lap("queue")
+            return look(photo, options, lap)
+
+        return await self.run(work)
 
     async def _watch(self) -> None:
         while (await self._request.receive())["type"] != "http.disconnect":

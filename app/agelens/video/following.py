@@ -94,17 +94,29 @@ class Follower:
     def link(self, time: float, sightings: Sequence[Sighting]) -> list[Trail]:
         """Take in a searched frame's faces, and return the trails that have ended."""
         ended = self.end([trail for trail in self.trails if trail.missed and time - trail.end > LONGEST_GAP])
+        ended += self.end(self._displaced(sightings))
         strangers, unseen = self._match(sightings)
-        # A clear face in the very place of one that has just vanished is a cut, though the rest may look the same.
-        clear = _places([seen for seen in strangers if seen.face.confidence >= SURELY_A_FACE and not seen.crowded])
-        vanished = [trail for trail in unseen if trail.lost and not trail.missed]
-        ended += self.end([trail for trail in vanished if trail.near(clear, _NEAR)])
         for trail in unseen:
             trail.missed = True
         for seen in strangers:
             self.trails.append(Trail(time, [] if self._keep_routes else None))
             self.trails[-1].extend(seen)
         return ended
+
+    def _displaced(self, sightings: Sequence[Sighting]) -> list[Trail]:
+        """Another face in the very place of one that has just vanished is a cut, unless it was followed there."""
+        clear = [seen for seen in sightings if seen.face.confidence >= SURELY_A_FACE and not seen.crowded]
+        places = _places(clear)
+        followed = {index for trail in self.trails if not trail.lost for index in trail.near(places, _NEAR)}
+        return [
+            trail
+            for trail in self.trails
+            if trail.lost and not trail.missed
+            if any(
+                index not in followed and trail.cost(clear[index], distance) is None
+                for index, distance in trail.near(places, _NEAR).items()
+            )
+        ]
 
     def _match(self, sightings: Sequence[Sighting]) -> tuple[list[Sighting], list[Trail]]:
         """Extend trails, the surest pair first, and return the sightings and the trails that are left."""
