@@ -19,11 +19,12 @@ class HeldOutFaces:
     years: Floats
     below: Floats
     above: Floats
+    copies: int = 1  # rows a face: as it is, and as a poor photo might show it
 
     def just_under(self, age: int, false_pass: float) -> tuple[Floats, int]:
-        """Which faces are up to five years under `age`, and how many of them the threshold may reach."""
+        """Which rows are up to five years under `age`, and how many of them the threshold may reach."""
         chosen = (self.true_ages < age) & (self.true_ages >= age - YEARS_UNDER)
-        count = int(np.count_nonzero(chosen))
+        count = int(np.count_nonzero(chosen)) // self.copies
         # A new face ranks anywhere among them alike, so it beats the k-th in k of count + 1 cases.
         if (allowed := math.floor(false_pass * (count + 1) + 1e-9)) < 1:
             lowest = math.ceil(10_000 / (count + 1)) / 10_000
@@ -31,4 +32,4 @@ class HeldOutFaces:
             raise OptionError(
                 f"This bundle has {count} held-out faces up to {YEARS_UNDER} years under {age}, so {remedy}."
             )
-        return chosen, allowed
+        return chosen, allowed * self.copies

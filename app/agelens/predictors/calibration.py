@@ -93,5 +93,10 @@ class AgeDistribution:
         return 1 - self.share_under(ages - _HALF_A_LABEL)
 
     def margins(self, ages: Floats) -> Floats:
-        """How surely each face is past each age. It ranks faces as `at_least` does, but never levels off."""
-        return -self.scaled_errors(ages - _HALF_A_LABEL)
+        """How far each face is past each age, discounted by its doubt.
+
+        By the root only: the full scale would refuse many adults for a poor photo, and stop no more minors.
+        """
+        gaps = self.years - (ages - _HALF_A_LABEL)
+        margins: Floats = gaps / np.sqrt(np.where(gaps > 0, self.below, self.above))
+        return margins

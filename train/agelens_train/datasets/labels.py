@@ -12,6 +12,7 @@ from agelens.arrays import Floats
 OLDEST = 120
 ADULT = 18
 _OPEN_BAND_ENDS_AT = 100
+_EVEN_UP_TO = 60  # beyond this age people grow fewer, and so does the mix
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
 _UNIT = r"(?:\s*(?:years?|yrs?|y)(?: old)?)?"
 _DATE = re.compile(r"\d+[-/. ][a-z]{3}\b|[a-z]{3}[-/. ]\d+|\d+[-/.]\d+[-/.]\d+")
@@ -98,3 +99,8 @@ def draw_shares(low: Floats, high: Floats, balance: float, up_to: int = 100) -> 
     shares: Floats = _rarity(low, high, up_to) ** balance
     shares /= shares.sum()
     return shares
+
+
+def even_mix(low: Floats, high: Floats) -> Floats:
+    """Weights, 1 on average, under which every age up to 60 is as common as any other."""
+    return draw_shares(low, high, 1, _EVEN_UP_TO) * len(low)

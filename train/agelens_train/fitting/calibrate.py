@@ -12,7 +12,7 @@ from agelens.predictors.calibration import Calibration
 from agelens.predictors.coverings import NAMES as COVERINGS
 from agelens.predictors.cues import Evidence, available_cues, cue_values
 from agelens.predictors.linear import Affine
-from agelens_train.datasets.labels import draw_shares
+from agelens_train.datasets.labels import even_mix
 from agelens_train.faces import UNCOVERED, Copy
 from agelens_train.fitting.coverings import fit_coverings
 from agelens_train.fitting.examples import Examples
@@ -25,7 +25,6 @@ _PRIOR_FACES = 20  # the weight of a logistic shape beside the measured one
 _LEAST_SHARE = 1e-6
 _MOST_CHANGE = 5  # of a log scale
 _LEAST_WIDENING = 0.1  # a covering never narrows an interval, however few faces show what it costs
-_EVEN_UP_TO = 60  # beyond this age people grow fewer, and so does the mix
 _ENOUGH_GROUPS = 20
 _WRONG_LABEL = 5  # scaled errors beyond this are shared by all of a photo's copies, and say nothing of the model
 
@@ -42,12 +41,10 @@ def fit_calibration(held: Examples, years: Floats, male: Floats, probe: Affine |
     calibration = calibrate(years, cues, held.low, held.high, names)
 
     said, exact = calibration.distribution(years, cues), held.low == held.high
-    # One row a photo: its copies are no new evidence.
-    clean = exact & (held.copy == Copy.clean)
-    columns = (held.low, years, said.below[:, 0], said.above[:, 0])
-    order = np.lexsort((years[clean], held.low[clean]))  # so that the rows' order tells nothing of the files
-    faces = HeldOutFaces(*(column[clean][order].astype(np.float32) for column in columns))
     like_photos = exact & (held.covering == UNCOVERED)
+    columns = np.column_stack([held.low, years, said.below, said.above])[like_photos].astype(np.float32)
+    true_ages, estimates, below, above = columns[np.lexsort(columns.T)].T  # their order tells nothing of the files
+    faces = HeldOutFaces(true_ages, estimates, below, above, copies=len(np.unique(held.copy[like_photos])) or 1)
     correlation = error_correlation(said.scaled_errors(held.low[:, None])[like_photos, 0], held[like_photos])
     return replace(calibration, coverings=coverings, held_out=faces, correlation=correlation)
 
@@ -72,7 +69,7 @@ def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats, names: tup
     """
     if (exact := low == high).sum() >= _ENOUGH_EXACT:
         years, cues, low, high, exact = (column[exact] for column in (years, cues, low, high, exact))
-    weights = draw_shares(low, high, balance=1, up_to=_EVEN_UP_TO) * len(low)
+    weights = even_mix(low, high)
     least = np.array([_LEAST_WIDENING if name in COVERINGS else -_MOST_CHANGE for name in names])
     by_age, by_cue = _log_scales(years, cues, least, low - 0.5 - years, high + 0.5 - years, low <= 0, weights)
     shares = expit(np.linspace(logit(_LEAST_SHARE), -logit(_LEAST_SHARE), _SHAPE_POINTS))

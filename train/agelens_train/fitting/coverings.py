@@ -8,24 +8,31 @@ from sklearn.linear_model import LogisticRegression
 from agelens.arrays import Floats
 from agelens.predictors.coverings import NAMES, Coverings
 from agelens.predictors.linear import Affine
+from agelens_train.faces import UNCOVERED
 from agelens_train.fitting.examples import Examples
 from agelens_train.fitting.methods import whitened
 
 _MOST_ROWS = 12_000
 _FEWEST_OF_A_KIND = 3
-_LEAST_DOUBT = 0.05
+_LEAST_DOUBT = 0.1
+_REAL_SHARE = 0.03  # of ordinary faces, about, have each covering
+_USUAL_LOG_ODDS = -6
 
 
 def fit_probe(examples: Examples, basis: Affine) -> Affine | None:
-    """Strongly regularized, so that it leans on what drawn and real coverings share. None from too few faces."""
+    """None from too few faces."""
     examples = examples.sample(_MOST_ROWS)
     drawn = examples.covering[:, None] == np.arange(len(NAMES))
     if drawn.sum(axis=0).min() < _FEWEST_OF_A_KIND:
         return None
     basis = whitened(basis, examples.features, 0.5)
     rows = basis.predict(examples.features)
-    fits = [LogisticRegression(C=30, class_weight={0: 1, 1: 3}, max_iter=300).fit(rows, each) for each in drawn.T]
-    return basis.then(Affine(np.vstack([fit.coef_ for fit in fits]).T, np.hstack([fit.intercept_ for fit in fits])))
+    weights = np.column_stack([LogisticRegression(C=3, max_iter=300).fit(rows, each).coef_[0] for each in drawn.T])
+    # A real covering scores between bare faces and drawn ones, and some of the undrawn faces wear one. So the
+    # even odds are set at the top of the undrawn faces, not half way to the drawn.
+    usual, top = np.quantile(rows[examples.covering == UNCOVERED] @ weights, [0.5, 1 - _REAL_SHARE], axis=0)
+    slope = _USUAL_LOG_ODDS / (usual - top - 1e-9)
+    return basis.then(Affine(weights * slope, -top * slope))
 
 
 def fit_coverings(probe: Affine, held: Examples, male: Floats) -> Coverings:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import RidgeClassifier
 
 from agelens.aging.appearance import AamDescriptor
 from agelens.arrays import Floats
@@ -92,9 +93,9 @@ def fit_bundle(
     if base_heads and np.isnan(male).any():
         male, unknown = male.copy(), np.isnan(male)
         male[unknown] = base_heads.male_chance(describe_faces(rows[unknown], base_reads, cache).features) > 0.5
-    elif keep_gender:
+    elif keep_gender and not base_heads:
         raise DataError(f"The data has too few gender labels, and {base.path} has no gender model to keep.")
-    examples = described_examples(rows.assign(male=np.nan_to_num(male)), descriptor, cache, quality)
+    examples = described_examples(rows.assign(male=male), descriptor, cache, quality)
 
     gender = base_heads.gender if base_heads and keep_gender else None
     fitted = fit_heads(examples, method, base_heads if same_descriptor else None, gender)
@@ -147,7 +148,7 @@ def described_examples(
         own=own_years(described),
         source=copies["source"].factorize()[0],
     )
-    return replace(examples, ages=_ages_inside_bands(examples))
+    return replace(examples, ages=_ages_inside_bands(examples), male=_genders_filled(examples))
 
 
 def own_years(described: Described) -> Floats:
@@ -156,6 +157,16 @@ def own_years(described: Described) -> Floats:
         return np.full(len(described.features), np.nan)
     under = described.chances.cumsum(axis=1)
     return np.array([np.interp(0.5, each, np.arange(len(each)) + 0.5) for each in under])
+
+
+def _genders_filled(examples: Examples) -> Floats:
+    """Where neither a label nor the base gives a gender, the other rows suggest one."""
+    if not (unknown := np.isnan(examples.male)).any():
+        return examples.male
+    known = examples[~unknown].sample(10_000)
+    basis = principal_basis(known.features)
+    guesser = RidgeClassifier().fit(basis.predict(known.features), known.male)
+    return np.where(unknown, guesser.predict(basis.predict(examples.features)), examples.male)
 
 
 def _ages_inside_bands(examples: Examples) -> Floats:

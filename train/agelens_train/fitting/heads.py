@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from agelens.arrays import Floats, logistic
 from agelens.predictors.heads import Heads
 from agelens.predictors.linear import Affine, Predictor
+from agelens_train.datasets.labels import even_mix
 from agelens_train.datasets.splits import ALWAYS_TRAINED
 from agelens_train.estimators import JointGenderAge
 from agelens_train.faces import UNCOVERED
@@ -18,8 +19,9 @@ from agelens_train.fitting.methods import DEFAULT_METHOD, METHODS, Adaptation, M
 from agelens_train.fitting.search import Settings, clearly_lower, search
 from agelens_train.parallel import in_parallel
 
-_BASIS_WIDTH = 200
+_BASIS_WIDTH, _WIDEST_BASIS, _ROWS_AN_AXIS = 200, 500, 16
 _SEARCH_ROWS = 8000
+_AGE_SEARCH_ROWS = 20_000  # with fewer, the search picks too narrow a manifold for the final fit
 _FAINTEST = 3e-4  # of the leading variance; OLPP would take fainter directions for smooth ones
 _FEW_ROWS = 4000
 _ESTIMATED_SHARE = 0.25
@@ -37,10 +39,20 @@ class Fitted:
     basis: Affine  # the features' principal components
 
 
-def principal_basis(features: Floats, faintest: float = 1e-7) -> Affine:
-    pca = PCA(min(_BASIS_WIDTH, features.shape[1], len(features) - 1), random_state=0).fit(features)
+def principal_basis(features: Floats, faintest: float = 1e-7, width: int = _BASIS_WIDTH) -> Affine:
+    pca = PCA(min(width, features.shape[1], len(features) - 1), random_state=0).fit(features)
     axes = pca.components_[pca.explained_variance_ > faintest * pca.explained_variance_[0]].T
     return Affine(axes, -pca.mean_ @ axes)
+
+
+def _fitting_basis(features: Floats) -> Affine:
+    """Wider where there are rows enough. A wide descriptor is standardized, or its largest features would fill it."""
+    width = int(np.clip(len(features) // _ROWS_AN_AXIS, _BASIS_WIDTH, _WIDEST_BASIS))
+    if features.shape[1] <= _WIDEST_BASIS:
+        return principal_basis(features, _FAINTEST, width)
+    deviation = features.std(axis=0) + 1e-3 * features.std()
+    basis = principal_basis(features / deviation, _FAINTEST, width)
+    return Affine(basis.weights / deviation[:, None], basis.bias)
 
 
 def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, gender: Predictor | None) -> Fitted:
@@ -48,7 +60,7 @@ def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, g
 
     `gender` is a model to keep, for data with too few gender labels; `examples.male` then holds its guesses.
     """
-    basis = principal_basis(examples.sample(_SEARCH_ROWS).features, _FAINTEST)
+    basis = _fitting_basis(examples.sample(_SEARCH_ROWS).features)
     # The search runs in the basis, which spares each trial the descriptor's full width.
     reduced = replace(examples, features=basis.predict(examples.features))
     unit = Affine(np.eye(reduced.features.shape[1]), np.zeros(reduced.features.shape[1]))
@@ -100,6 +112,7 @@ def _fit_once(
 ) -> Heads:
     manifold, ages = method.fit(basis, examples.for_ages(), settings)
     # The manifold is made for age and drops some of the gender signal, so the descriptor is read too.
+    manifold = Affine(manifold.weights.astype(np.float32), manifold.bias)  # the largest array; features are no finer
     return Heads(manifold, gender or _fit_gender([manifold, basis], examples, gender_settings), ages)
 
 
@@ -113,13 +126,14 @@ def _fit_gender(views: list[Affine], examples: Examples, settings: Settings) -> 
 
 
 def _age_errors(method: Method | Adaptation, basis: Affine, examples: Examples, settings: Settings) -> Floats:
-    """Weighted so that each source counts alike, and one with estimated ages less."""
+    """Weighted toward an even mix of ages. Each source counts alike, and one with estimated ages less."""
     errors = []
     for training, held in examples.folds():
-        manifold, ages = method.fit(basis, training.for_ages().sample(_SEARCH_ROWS), settings)
+        manifold, ages = method.fit(basis, training.for_ages().sample(_AGE_SEARCH_ROWS), settings)
         errors.append(held.errors(Heads(manifold, _UNUSED, ages).years(manifold.predict(held.features), held.male)))
     held = examples.held_out()
-    shares = np.where(held.estimated, _ESTIMATED_SHARE, 1) / np.bincount(held.source)[held.source]
+    shares = even_mix(held.low, held.high)
+    shares *= np.where(held.estimated, _ESTIMATED_SHARE, 1) / np.bincount(held.source, shares)[held.source]
     weighted: Floats = np.concatenate(errors) * shares
     return weighted
 

@@ -81,7 +81,7 @@ def _cumulative(rows: Floats, ages: Floats, male: Floats, aware: bool = False, *
 
 
 _WHITEN = {"whiten": (0.5, 0.0, 1.0)}
-_MANIFOLD = {"whiten": (0.5, 0.0, 1.0), "components": (32, 8, 16, 150)}
+_MANIFOLD = {"whiten": (0.25, 0.0, 0.5, 1.0), "components": (32, 8, 16, 64, 150)}
 _SVR = {"gamma": (0.2, 0.07, 0.6), "C": (5.0, 1.0, 20.0)}
 _PENALTY = (1.0, 0.1, 10.0)
 _RELATION = _WHITEN | {"alpha": _PENALTY, "relation": (0.1, 0.01, 1.0)}

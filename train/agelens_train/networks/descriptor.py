@@ -31,11 +31,11 @@ from agelens_train.networks.mobilenet import STAGE_CHANNELS, MobileNet
 from agelens_train.networks.teacher import HINTS, Targets
 from agelens_train.networks.warm_start import load_exported
 
-SCHEDULE = Schedule(steps=12_000, batch=128, learning_rate=1.2e-3, muon_learning_rate=0.003)
+SCHEDULE = Schedule(steps=9_000, batch=128, learning_rate=1.2e-3, muon_learning_rate=0.003)
 SIDE, _RIM = 96, 6
 VIEW = replace(STANDARD_VIEW, side=SIDE)
 _WITH_RIM = VIEW.reframed(square_frame((0.5, 0.5), 1 + 2 * _RIM / SIDE), SIDE + 2 * _RIM)  # room to shift a crop
-QUALITY = Quality(VIEW, blurry_below=-2.55)  # in the same view, so that a face is cut only once
+QUALITY = Quality(VIEW, blurry_below=-2.53)  # in the same view, so that a face is cut only once
 AGES = torch.arange(101.0)
 _SERVED_BATCH = 4  # larger batches fall out of the processor's cache and run slower
 _AUGMENTATION = 0.7
