@@ -10,7 +10,8 @@ RUN python -m venv /opt/agelens \
 ARG MODEL=default
 RUN if [ "$MODEL" = default ]; \
     then ln -s /opt/agelens/lib/python3*/site-packages/agelens/models/default /opt/agelens/model; \
-    else /opt/agelens/bin/agelens pull "$MODEL" --out /opt/agelens/model && chmod -R a+rX /opt/agelens/model; \
+    else /opt/agelens/bin/pip install --no-cache-dir --constraint constraints.txt '.[large]' \
+        && /opt/agelens/bin/agelens pull "$MODEL" --out /opt/agelens/model && chmod -R a+rX /opt/agelens/model; \
     fi
 
 FROM python:3.11-slim-bookworm

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: serve sample test install lint openapi bench
+.PHONY: serve sample large test install lint openapi bench
 
 serve: .venv/has-serving
 	$(BIN)/agelens serve $(ARGS)
@@ -11,6 +11,9 @@ serve: .venv/has-serving
 sample: sample.jpg
 sample.jpg: | .venv/has-test
 	$(BIN)/python -c "import skimage.data, PIL.Image as I; I.fromarray(skimage.data.astronaut()).save('$@', quality=95)"
+
+large: .venv/has-large
+	$(BIN)/agelens pull large
 
 test: .venv/has-test
 	$(BIN)/python -m pytest $(ARGS)

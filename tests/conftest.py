@@ -3,7 +3,7 @@ import pytest
 from hypothesis import settings
 
 from agelens import Estimator
-from tests.support import SHARED, admiral, saved, serving
+from tests.support import SHARED, admiral, run, saved, serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -32,6 +32,15 @@ def pytest_make_collect_report(collector):
 @pytest.fixture(scope="session")
 def estimator():
     return Estimator()
+
+
+@pytest.fixture(scope="session")
+def large(tmp_path_factory):
+    """The folder of a freshly pulled `large`."""
+    pytest.importorskip("build", reason="downloads 600 MB, so it runs only with the ci extra")
+    folder = tmp_path_factory.mktemp("pulled") / "bundle"
+    run("agelens", "pull", "large", "--out", folder)
+    return folder
 
 
 @pytest.fixture(scope="session")

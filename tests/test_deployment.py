@@ -12,6 +12,7 @@ import yaml
 
 from agelens import __version__
 from agelens.api.settings import Settings
+from agelens.bundle.folder import Folder
 from tests.support import ROOT, serving
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", " ")
@@ -26,16 +27,7 @@ def steps(prefix):
     return [step.replace("/opt/agelens", str(prefix)) for step in instructions("RUN")]
 
 
-def test_another_model_is_pulled_to_where_the_image_looks(tmp_path):
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin" / "agelens").write_text('#!/bin/sh\nmkdir -m 700 "$4" && echo "$1 $2 $3" > "$4/call"\n')
-    (tmp_path / "bin" / "agelens").chmod(0o755)
-    subprocess.run(steps(tmp_path)[-1], shell=True, check=True, env=os.environ | {"MODEL": "large"})
-    assert (tmp_path / MODEL / "call").read_text() == "pull large --out\n"
-    assert (tmp_path / MODEL).stat().st_mode & 0o005 == 0o005  # the service runs as another user
-
-
-def test_the_image_s_steps_give_a_healthy_service(tmp_path, photo, estimator):
+def built(tmp_path, model):
     pytest.importorskip("build", reason="installs packages, so it runs only with the ci extra")
     source, prefix = tmp_path / "src", tmp_path / "opt"
     source.mkdir()
@@ -43,10 +35,13 @@ def test_the_image_s_steps_give_a_healthy_service(tmp_path, photo, estimator):
         for name in names:
             (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / target)
     for step in steps(prefix):
-        subprocess.run(
-            step, shell=True, cwd=source, check=True, env=os.environ | {"MODEL": "default", "PYTHONPATH": ""}
-        )
+        subprocess.run(step, shell=True, cwd=source, check=True, env=os.environ | {"MODEL": model, "PYTHONPATH": ""})
     shutil.rmtree(source)
+    return prefix
+
+
+def test_the_image_s_steps_give_a_healthy_service(tmp_path, photo, estimator):
+    prefix = built(tmp_path, "default")
     assert sum(file.stat().st_size for file in prefix.rglob("*") if file.is_file()) < 500e6
 
     program, *arguments = json.loads(instructions("ENTRYPOINT")[0]) + json.loads(instructions("CMD")[0])
@@ -59,6 +54,16 @@ def test_the_image_s_steps_give_a_healthy_service(tmp_path, photo, estimator):
     assert subprocess.run([prefix / "bin" / python, *check], env=environment, capture_output=True).returncode == 1
     hint = subprocess.run([prefix / "bin" / "agelens-train", "--help"], cwd=tmp_path, capture_output=True, text=True)
     assert "[train]" in hint.stderr
+    assert (
+        "[large]" in subprocess.run([prefix / "bin" / program, "pull", "large"], capture_output=True, text=True).stderr
+    )
+
+
+def test_the_image_s_steps_can_bake_in_the_large_bundle(tmp_path, photo, large):
+    prefix = built(tmp_path, "large")
+    assert (prefix / MODEL).stat().st_mode & 0o005 == 0o005  # the service runs as another user
+    with serving(tmp_path, [prefix / "bin" / "agelens", "serve"], model=prefix / MODEL) as server:
+        assert server.client.post("/v1/predict", content=photo).json()["model"] == Folder(large).id
 
 
 def test_kubernetes_objects_fit_their_schemas():

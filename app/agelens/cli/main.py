@@ -148,8 +148,11 @@ def pull(
 ) -> None:
     """Get the published network that a bundle reads faces with (600 MB), and write the complete bundle."""
     from agelens.bundle.names import pulled_large
-    from agelens.pull.large import pull_large
 
+    try:
+        from agelens.pull.large import pull_large
+    except ModuleNotFoundError:
+        raise OptionError("Pulling needs the `large` extra. In a clone, run: pip install '.[large]'") from None
     pull_large(out or pulled_large(), weights)
     typer.echo(printable(f"Wrote {out or pulled_large()}. Use it with --model {out or name}"), err=True)
 
