@@ -1,14 +1,12 @@
 """agelens beside its peers, from a file's bytes to the result, on the same core and photos."""
 
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import skimage.data
 import typer
@@ -18,35 +16,30 @@ from agelens import Estimator, Progressor
 from agelens.aging.output import encoded
 from agelens.process import claim_process
 from agelens.results import Options
-from bench import contenders
+from bench.ages import KEPT, age_errors
 from bench.common import CORES, median_ms, on_cores, resident_mb, seconds, show
 from bench.photos import Photos, phone_sized, saved
+from bench.running import OURS, Answer, Contender, Running, lineup
+
+_STARTS = 3
+_STEADY_MS = 250  # an answer that takes this long varies too little to repeat
 
 
-class Contender:
-    def __init__(self, name: str, peers_python: Path, weights: Path) -> None:
-        python = sys.executable if name == "agelens" else str(peers_python)
-        self.process = subprocess.Popen(
-            [python, "-P", contenders.__file__, name, str(weights)],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True,
-        )  # fmt: skip
-
-    def answer(self, photo: Path) -> tuple[float, int]:
-        assert self.process.stdin and self.process.stdout
-        print(photo, file=self.process.stdin, flush=True)
-        ms, faces = self.process.stdout.readline().split()
-        return float(ms), int(faces)
+def _best(running: Running, photo: Path) -> Answer:
+    first = running.answer(photo)
+    return first if first.ms > _STEADY_MS else min(first, running.answer(photo), running.answer(photo))
 
 
-def race(files: dict[str, list[Path]], peers_python: Path, weights: Path) -> None:
+def race(files: dict[str, list[Path]], contenders: list[Contender], errors: dict[str, dict[str, float]]) -> None:
     first = next(iter(files.values()))[0]
     starts: dict[str, list[float]] = defaultdict(list)
-    running: dict[str, Contender] = {}
-    for name in 5 * list(contenders.CONTENDERS):
+    running: dict[str, Running] = {}
+    for contender in _STARTS * contenders:
+        name = contender.name
         if name in running:
-            running[name].process.communicate()
+            running[name].close()
         began = time.perf_counter()
-        running[name] = Contender(name, peers_python, weights)
+        running[name] = Running(contender)
         running[name].answer(first)
         starts[name].append(time.perf_counter() - began)
     show(
@@ -55,23 +48,22 @@ def race(files: dict[str, list[Path]], peers_python: Path, weights: Path) -> Non
     )
 
     for kind, photos in files.items():
-        # They take turns photo by photo, so a busy moment hits all alike; each gets its best of three.
-        turns = [
-            {name: min(each.answer(photo) for _ in range(3)) for name, each in running.items()} for photo in photos
-        ]
-        ms = {name: statistics.median(turn[name][0] for turn in turns) for name in running}
+        # They take turns photo by photo, so a busy moment hits all alike.
+        turns = [{name: _best(each, photo) for name, each in running.items()} for photo in photos]
+        ms = {name: statistics.median(turn[name].ms for turn in turns) for name in running}
         rows = {
             name: {
                 "ms": ms[name],
-                "times ours": ms[name] / ms["agelens"],
-                "faces": sum(turn[name][1] for turn in turns),
+                "times ours": ms[name] / ms[OURS],
+                "faces": sum(turn[name].faces for turn in turns),
                 "MB resident": resident_mb(each.process.pid)[0],
             }
+            | errors.get(name, {})
             for name, each in running.items()
         }
         show(f"{kind}, median of {len(photos)}", rows)
     for each in running.values():
-        each.process.communicate()
+        each.close()
 
 
 def stages(estimator: Estimator, photos: list[bytes]) -> dict[str, float]:
@@ -117,8 +109,22 @@ def other_inputs(estimator: Estimator, photos: Photos) -> None:
     show("A crowd, 1500 x 2000", {"agelens": {"ms": ms, "faces": len(estimator.predict(crowd).faces)}})
 
 
-def main(data: Path, weights: Path, peers_python: Path, split: str = "test", others: bool = True) -> None:
-    """DATA holds aaf.csv and wider.csv; WEIGHTS the peers' files. Tune on --split val, report test."""
+def main(
+    data: Path,
+    weights: Path,
+    peers_python: Path,
+    model: Annotated[list[str] | None, typer.Option()] = None,
+    split: str = "test",
+    others: bool = True,
+    errors: bool = True,
+    kept: Path = KEPT,
+) -> None:
+    """DATA holds the data sets' lists; WEIGHTS the peers' files. Tune on --split val, report test.
+
+    Each --model is one more contender. The age errors are those of bench.ages, which keeps its answers in --kept.
+    """
+    contenders = lineup(weights, peers_python, model or [])
+    measured = age_errors(data, contenders, kept) if errors else {}
     photos = Photos(data, split)
     kinds = photos.jpegs()
     claim_process()
@@ -129,7 +135,7 @@ def main(data: Path, weights: Path, peers_python: Path, split: str = "test", oth
         for kind, paths in files.items():
             for path, content in zip(paths, kinds[kind], strict=True):
                 path.write_bytes(content)
-        race(files, peers_python, weights)
+        race(files, contenders, measured)
         estimator = Estimator()
         show("Stages, ms", {kind: stages(estimator, each) for kind, each in kinds.items()})
         if others:
