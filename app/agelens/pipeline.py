@@ -58,7 +58,8 @@ class Estimator:
         found = self.detect(photo, options, lap)
         most = self.limits.most_faces(options.max_faces)
         faces = self.estimate(found.photo, found.faces[:most], options, lap) if found.faces else []
-        omitted = Omitted(over_limit=len(found.faces) - most) if len(found.faces) > most else None
+        over_limit = max(0, len(found.faces) - most)
+        omitted = Omitted(over_limit=over_limit, too_small=found.too_small) if over_limit or found.too_small else None
         size = ImageSize(width=photo.width, height=photo.height)
         return Prediction(model=self.bundle.id, image=size, faces=faces, omitted=omitted)
 

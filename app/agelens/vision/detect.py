@@ -18,6 +18,7 @@ class Detection:
 class Detections:
     photo: Photo  # held at the resolution that the search came to, which later stages start from
     faces: list[Detection]  # largest first
+    too_small: int = 0  # further faces that the search happened to see
 
 
 class Detector(Protocol):

@@ -1,26 +1,28 @@
 """Finds faces in two stages: cheap proposals on a shrunken copy, each checked on a sharp crop."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from agelens.arrays import Floats, Pixels, logistic
+from agelens.arrays import Floats, Pixels
 from agelens.errors import OptionError
 from agelens.limits import SMALLEST_MIN_FACE
-from agelens.vision.detect import Detection, Detections
+from agelens.vision.detect import Detections
 from agelens.vision.geometry import boxes_around, intersections, square_frame, to_photo
 from agelens.vision.network import Network
 from agelens.vision.photo import Photo
 from agelens.vision.propose import propose
+from agelens.vision.search import Search
 from agelens.vision.view import BoxView
 
 _CHECK_BATCH = 8
+_ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
 def default_min_face(width: int, height: int) -> float:
-    """40 px or 2% of the long side; less on thumbnails, and on strips longer than 4:1."""
+    """For the first look: 40 px or 2% of the long side; less on thumbnails, and on strips longer than 4:1."""
     share = min(0.02 * max(width, height), 0.04 * math.sqrt(width * height))
     return max(share, min(40.0, max(16.0, min(width, height) / 2)))
 
@@ -43,85 +45,91 @@ class TwoStageDetector:
     size_slack: float = 0.75  # a box is only an estimate, so faces down to this share of the default size are kept
     most_checked: int = 2000  # proposals
     most_glanced: int = 2
+    glance_slack: float = 1  # a glance takes marks this far under `min_proposal`
+    turned_glance_slack: float = 0  # only a convincing face counts there, and a weak mark is seldom one
+
+    # A box between these two confidences is checked a second time, and the two logits are averaged.
+    doubtful: float = 0.2
+    settled: float = 0.85
+    # Such a share of the photo is seldom filled by chance, so a masked or tightly cropped face is believed sooner.
+    close_up_from: float | None = 0.12
+    close_up_threshold: float = 0.45
+
+    smallest_face: float | None = 24  # pixels; under it an age means little. None: there is no finer look
+    near_limit: float = 1.5  # a face under this many working faces calls for the finer look
+    faint_below: float = 1.25  # and in a photo with no face, so does a proposal under this many
+    min_further_proposal: float = 0.2  # logit, in the finer and sideways looks
+    most_pixels: int = 1_500_000  # that the proposer is shown in the finer look
+
+    dark_below: int = 64  # a photo with nine tenths of its levels under this is also searched brightened
+    brightened_to: float = 180  # what the level at nine tenths becomes
+    darkest: float = 6  # the least that this level is taken for: under it there is only noise to brighten
+
+    room_beside: float = 1 / 3  # if every face is under this share of the long side, sideways ones are sought too
+    sideways_face: float = 32  # the size to which the largest face is scaled for that
 
     def detect(self, photo: Photo, min_face: float | None = None) -> Detections:
-        photo = self.load(photo, min_face)
-        shrunken = self.shrink(photo, min_face)
-        smallest = min_face or self.size_slack * default_min_face(photo.width, photo.height)
-
-        def search(turns: int, glance: bool) -> list[Detection]:
-            nonlocal photo
-            found = self._confirmed(photo, *self.candidates(photo, shrunken, turns, glance), smallest)
-            photo = found.photo
-            return found.faces
-
-        faces = search(0, glance=False)
-        if _surest(faces) < self.convincing:
-            glances = {turns: search(turns, glance=True) for turns in (0, 1, 3, 2)}
-            turns = max(glances, key=lambda each: _surest(glances[each]))
-            if turns and _surest(glances[turns]) >= self.convincing:
-                faces = search(turns, glance=False) or glances[turns]
-            faces = next((each for each in (faces, glances[0]) if _surest(each) >= self.likely), [])
-        return Detections(photo, sorted(faces, key=lambda face: -face.box[2] * face.box[3]))
+        return Search(self, photo, min_face).run()
 
     def warm_up(self) -> None:
         photo = Photo.of(np.zeros((128, 128, 3), np.uint8))
         self.detect(photo)
         self.check(photo, square_frame((64, 64), 128)[None])
 
-    def _scale(self, photo: Photo, min_face: float | None) -> float:
+    def scale(self, photo: Photo, min_face: float | None) -> float:
         floor = math.ceil(max(SMALLEST_MIN_FACE, math.sqrt(photo.width * photo.height) / 200))
         if min_face is not None and min_face < floor:
             raise OptionError(f"min_face must be at least {floor} for a photo of this size.")
         return self.working_face / (min_face or default_min_face(photo.width, photo.height))
 
     def load(self, photo: Photo, min_face: float | None = None) -> Photo:
-        return photo.at(self._scale(photo, min_face))
+        return photo.at(self.scale(photo, min_face))
+
+    def smallest_by_default(self, photo: Photo) -> float:
+        return min(self.size_slack * default_min_face(photo.width, photo.height), self.smallest_face or math.inf)
 
     def shrink(self, photo: Photo, min_face: float | None) -> Pixels:
-        scale = self._scale(photo, min_face)
+        return self.scaled(photo, self.scale(photo, min_face))
+
+    def scaled(self, photo: Photo, scale: float) -> Pixels:
         size = (max(1, round(photo.width * scale)), max(1, round(photo.height * scale)))
         return cv2.resize(photo.pixels(scale), size)
 
-    def candidates(self, photo: Photo, shrunken: Pixels, turns: int = 0, glance: bool = False) -> tuple[Floats, Floats]:
-        """Frames to check, and their logits, seen after `turns` anticlockwise quarter turns.
+    def candidates(self, photo: Photo, shrunken: Pixels, turns: int = 0) -> tuple[Floats, Floats]:
+        """Frames to check, and their logits, seen after `turns` anticlockwise quarter turns."""
+        marks = self.marks(shrunken, turns, self.min_proposal)
+        return self.frames(photo, shrunken, turns, marks), marks[:, 3]
 
-        A glance takes only the best few, however weak.
-        """
-        turned = np.rot90(shrunken, turns)
-        floor, most = (self.min_proposal - 1, self.most_glanced) if glance else (self.min_proposal, self.most_checked)
-        marks = propose(self.proposer, turned, floor, most, self.same_place)
-        angle = turns * math.pi / 2
-        middles = to_photo(square_frame((0.5, 0.5), 1, angle), marks[:, :2] / turned.shape[1::-1])
+    def marks(self, shrunken: Pixels, turns: int, min_logit: float) -> Floats:
+        turned = cv2.rotate(shrunken, _ROTATIONS[turns]) if turns else shrunken
+        return propose(self.proposer, turned, min_logit, self.most_checked, self.same_place)
+
+    def frames(self, photo: Photo, shrunken: Pixels, turns: int, marks: Floats) -> Floats:
+        """Where on the photo the verifier looks for each mark."""
+        size, angle = np.rot90(shrunken, turns).shape[1::-1], turns * math.pi / 2
+        middles = to_photo(square_frame((0.5, 0.5), 1, angle), marks[:, :2] / size)
         middles *= (photo.width, photo.height)
-        sides = marks[:, 2] * self.view.context * max(photo.width, photo.height) / max(turned.shape[:2])
+        sides = marks[:, 2] * self.view.context * max(photo.width, photo.height) / max(size)
         frames = [square_frame(middle, side, angle) for middle, side in zip(middles, sides, strict=True)]
-        return np.array(frames).reshape(-1, 2, 3), marks[:, 3]
+        return np.array(frames).reshape(-1, 2, 3)
 
-    def check(self, photo: Photo, frames: Floats) -> tuple[Floats, Floats, Floats]:
-        """The verifier's logits, boxes and landmarks for one or more frames."""
+    def check(self, photo: Photo, frames: Floats, gain: float = 1.0) -> tuple[Floats, Floats, Floats]:
+        """The verifier's logits, boxes and landmarks for one or more frames, brightened by `gain`."""
         batches = (frames[start : start + _CHECK_BATCH] for start in range(0, len(frames), _CHECK_BATCH))
-        output = np.concatenate([self.verifier(self.view.shown(photo, batch)) for batch in batches])
+        output = np.concatenate([self.verifier(self._shown(photo, batch, gain)) for batch in batches])
         points = to_photo(frames, output[:, 3:].reshape(-1, 6, 2) + 0.5)
         sizes = (np.abs(frames[:, :, :2]) @ np.exp(output[:, 1:3, None]))[..., 0] / self.view.context
         return output[:, 0], boxes_around(points[:, 0], sizes), points[:, 1:]
 
-    def _confirmed(self, photo: Photo, frames: Floats, proposed: Floats, smallest: float) -> Detections:
-        if not len(frames):
-            return Detections(photo, [])
-        checked, boxes, landmarks = self.check(photo, frames)
-        logits = self.evidence[0] * proposed + self.evidence[1] * checked + self.evidence[2]
-        sizes = boxes[:, 2:].max(axis=1)
-        confidence = logistic(logits) * (sizes < self.narrowest * boxes[:, 2:].min(axis=1))
-        plausible = (confidence >= self.plausible) & (sizes >= smallest)
-        if plausible.any() and (finer := photo.at(self.view.detail / sizes[plausible].min())) is not photo:
-            return self._confirmed(finer, frames[plausible], proposed[plausible], smallest)
-        faces = [
-            Detection(boxes[index], float(confidence[index]), landmarks[index])
-            for index in self.distinct(boxes, logits, confidence >= self.threshold)
-            if sizes[index] >= smallest
-        ]
-        return Detections(photo, faces)
+    def _shown(self, photo: Photo, frames: Floats, gain: float) -> Pixels:
+        if gain == 1:
+            return self.view.shown(photo, frames)
+        crops = replace(self.view, fill=round(self.view.fill / gain)).shown(photo, frames)
+        return np.array([cv2.convertScaleAbs(crop, alpha=gain) for crop in crops])
+
+    def logits(self, proposed: Floats, checked: Floats) -> Floats:
+        weighed: Floats = self.evidence[0] * proposed + self.evidence[1] * checked + self.evidence[2]
+        return weighed
 
     def distinct(self, boxes: Floats, scores: Floats, eligible: Floats) -> list[int]:
         """Indices of the best eligible box on each face."""
@@ -135,7 +143,3 @@ class TwoStageDetector:
             if not same[index, kept].any():
                 kept.append(index)
         return kept
-
-
-def _surest(faces: list[Detection]) -> float:
-    return max((face.confidence for face in faces), default=0.0)

@@ -9,7 +9,7 @@ from agelens.vision.geometry import overlaps
 from agelens_train.datasets.scenes import Scene
 
 COUNTED_FROM = 40
-_MATCH = 0.4
+MATCH = 0.4
 
 
 def counted(scene: Scene) -> Floats:
@@ -23,9 +23,9 @@ def verdicts(scene: Scene, boxes: Floats) -> Floats:
     free = wanted.copy()
     for index, overlap in enumerate(overlaps(boxes.reshape(-1, 4), scene.boxes)):
         best = (overlap * free).argmax()
-        if free[best] and overlap[best] >= _MATCH:
+        if free[best] and overlap[best] >= MATCH:
             outcome[index], free[best] = 1, False
-        elif (overlap[~wanted] >= _MATCH).any():
+        elif (overlap[~wanted] >= MATCH).any():
             outcome[index] = np.nan
     return outcome
 
