@@ -39,11 +39,12 @@ def in_scenes(detector: Detector, scenes: Sequence[Scene]) -> dict[str, float]:
     found = [detector.detect(decode(scene.path)) for scene in scenes]
     scored = [(_boxes(each), np.array([face.confidence for face in each.faces])) for each in found]
     figures = detection_figures(scenes, scored)
-    small, real = [], []
+    small: list[bool] = []
+    real: list[bool] = []
     for scene, (boxes, _) in zip(scenes, scored, strict=True):
         matches, heights = overlaps(boxes, scene.boxes) >= MATCH, scene.boxes[:, 3]
-        small += list(matches.any(axis=0)[scene.valid & (heights >= _SMALL_FROM) & (heights < COUNTED_FROM)])
-        real += list(matches.any(axis=1))
+        small += map(any, matches.T[scene.valid & (heights >= _SMALL_FROM) & (heights < COUNTED_FROM)])
+        real += map(any, matches)
     return {
         "WIDER, faces of 40 px and more: recall": figures["recall"],
         "WIDER: precision, with every false box set against those faces alone": figures["precision"],

@@ -114,7 +114,7 @@ class Search:
         if seen := faces + self.too_small:
             wanted = min(map(_size, seen)) * self.scale < detector.near_limit * detector.working_face
         else:
-            wanted = (look.strong[:, 2] < detector.faint_below * detector.working_face).any()
+            wanted = any(look.strong[:, 2] < detector.faint_below * detector.working_face)
         if not wanted:
             return None
         self.photo = photo.at(scale)
