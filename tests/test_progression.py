@@ -112,3 +112,39 @@ def test_points_keep_their_names_through_a_mirrored_frame(progressor, estimator)
     face = finder.view.cut(photo, estimator.bundle.detector.detect(photo).faces[0].landmarks)
     plain, flipped = finder.find([face, finder.view.cut_at(photo, mirrored(face.frame))])
     assert np.abs(plain - flipped).mean() < 6  # pixels; the face is 90 wide
+
+
+def test_from_age_replaces_the_estimate(progressor):
+    assert difference(progressor.progress(astronaut(), 70, from_age=70), astronaut()).max() <= 1
+    far, near = (difference(progressor.progress(astronaut(), 70, from_age=age), astronaut()).sum() for age in (20, 60))
+    assert far > 2 * near > 0
+
+
+def test_strength_scales_the_whole_change(progressor):
+    aged = [progressor.progress(astronaut(), 75, family=[admiral()], strength=each) for each in (0, 0.5, 1, 2)]
+    changes = [difference(each, astronaut()) for each in aged]
+    assert changes[0].max() <= 1
+    assert changes[1].sum() < changes[2].sum() < changes[3].sum()
+    with pytest.raises(OptionError, match="strength"):
+        progressor.progress(astronaut(), 75, strength=2.1)
+
+
+def test_the_service_takes_from_age_and_strength(server, progressor, photo):
+    options = {"from_age": 70, "strength": 0.5}
+    answer = server.client.post("/v1/progress", data={"target_age": 30} | options, files={"file": photo})
+    assert difference(Image.open(io.BytesIO(answer.content)), progressor.progress(photo, 30, **options)).max() <= 1
+
+
+def test_repeated_ages_make_a_strip(tmp_path, progressor, estimator):
+    both().save(tmp_path / "us.png")
+    ages = ("--age", 75, "--age", 40, "--age", 8)
+    run("agelens", "progress", "us.png", *ages, "--face", 1, "--from-age", 40, "--out", "strip.png", cwd=tmp_path)
+    picture = Image.open(tmp_path / "strip.png")
+    assert b"compositeWithTrainedAlgorithmicMedia" in picture.info["xmp"]
+    original, older, same, younger = np.hsplit(np.asarray(picture)[:400], 4)
+    assert difference(original, same).max() <= 1
+    years = [estimator.predict(each).faces[0].age.years for each in (younger, original, older)]
+    assert years[0] < years[1] < years[2]
+    for refused in ([], [50] * 21, [50, 81]):
+        with pytest.raises(OptionError):
+            progressor.strip(both(), refused)

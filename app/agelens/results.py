@@ -55,6 +55,16 @@ class ProgressOptions(_Choices):
     target_age: float = Field(ge=2, le=80, description="The age to show the face at.", examples=[65])
     face: int = Field(default=0, ge=0, description="Which face, counted from 0 in the order that predict gives.")
     format: Literal["png", "jpeg"] = Field(default="png", description="Only PNG keeps the other pixels exactly.")
+    from_age: float | None = Field(
+        default=None, ge=0, le=120, description="The face's real age, if you know it. By default it is estimated."
+    )
+    strength: float = Field(
+        default=1, ge=0, le=2, description="Scales the change: 0 is none, and 2 is twice the usual."
+    )
+
+
+class PreviewOptions(_Choices):
+    long_side: int = Field(default=1600, ge=16, le=4096, description="The most pixels that the longer side may have.")
 
 
 class Point(BaseModel):

@@ -168,7 +168,7 @@ def test_keys(strict):
         401,
         401,
     ]
-    for route in ("predict", "predict/batch", "predict/person", "progress"):
+    for route in ("predict", "predict/batch", "predict/person", "preview", "progress"):
         problem(strict.client.post(f"/v1/{route}", headers={"x-api-key": "three"}), 401, "unauthorized")
 
 

@@ -49,6 +49,7 @@ def test_names_are_clean_and_files_are_binary():
         "predict",
         "predict_batch",
         "predict_person",
+        "preview",
         "progress",
         "get_model",
         "get_metrics",

@@ -60,15 +60,17 @@ class AgingModel:
         mixed: Floats = np.tensordot(weights, table[:, first : first + 2].astype(np.float32), 2)
         return mixed
 
-    def change(self, years: float, target: float, male: float, family: Sequence[Relative] = ()) -> Change:
-        """Only a difference is applied, so all that is the person's own stays."""
+    def change(
+        self, years: float, target: float, male: float, family: Sequence[Relative] = (), scale: float = 1.0
+    ) -> Change:
+        """Only a difference is applied, times `scale`, so all that is the person's own stays."""
 
         def ends(table: Floats) -> tuple[Floats, Floats]:
             return self._at(table, years, male), self._at(table, target, male)
 
         (table_now, table_then), (shading_now, shading_then) = ends(self.table), ends(self.shading)
         (folds_now, folds_then), (rough_now, rough_then) = ends(self.folds), map(_enlarged, ends(self.roughness))
-        strength = self.strength * (self.younger_share if target < years else 1)
+        strength = scale * self.strength * (self.younger_share if target < years else 1)
         kept = np.minimum(1, rough_then / rough_now) ** strength
         smoothing = (1 - kept) * self.sheet.skin
         # New wrinkles are independent of the person's own, so variances add; the softened root starts gently.
@@ -80,7 +82,7 @@ class AgingModel:
 
         shape = self.shape_share * strength * self.appearance.change(table_then - table_now)[0]
         if family:
-            lean = self._family_trait(family, target) - self._family_trait(family, years)
+            lean = scale * (self._family_trait(family, target) - self._family_trait(family, years))
             lean_shape, lean_texture = self.appearance.change(lean - lean @ self.passing.T @ self.passing)
             shape, shading = shape + lean_shape, shading + self.family_texture * self.on_sheet(lean_texture)
         return Change(shape, self.sheet.evened(shading) * self.sheet.face[..., None], smoothing, self.hue_share)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,17 @@ from PIL import Image
 
 from agelens.aging.model import AgingModel, Relative
 from agelens.aging.render import rendered
-from agelens.arrays import Floats
+from agelens.aging.strip import MOST_AGES, strip
+from agelens.arrays import Floats, Pixels
 from agelens.errors import AgelensError, FaceTooSmallError, NoAgingModelError, NoFaceError, OptionError, ProfileError
 from agelens.files.photos import photos_under
 from agelens.pipeline import Estimator
 from agelens.results import Options, ProgressOptions
 from agelens.vision.decode import Admit, ImageSource
+from agelens.vision.geometry import fitted_frame
 from agelens.vision.photo import Photo
 
+Family = Iterable[ImageSource] | str | os.PathLike[str]
 SMALLEST_FACE = 64  # pixels
 _AGE_IN_NAME = re.compile(r"(?<![a-z])age[ _=-]?(\d{1,3})(?!\d)", re.IGNORECASE)
 
@@ -45,10 +49,46 @@ class Progressor:
         image: ImageSource,
         target_age: float,
         face: int = 0,
-        family: Iterable[ImageSource] | str | os.PathLike[str] = (),
+        family: Family = (),
+        from_age: float | None = None,
+        strength: float = 1.0,
     ) -> Image.Image:
         """`family` is photos of relatives, or a folder of them; a file named like gran_age72.jpg gives its age."""
-        options = ProgressOptions.checked({"target_age": target_age, "face": face})
+        asked = {"target_age": target_age, "face": face, "from_age": from_age, "strength": strength}
+        options, relatives = ProgressOptions.checked(asked), self._relatives(family)
+        return self.run(self.estimator.open(image), options, relatives)
+
+    def strip(
+        self,
+        image: ImageSource,
+        target_ages: Sequence[float],
+        face: int = 0,
+        family: Family = (),
+        from_age: float | None = None,
+        strength: float = 1.0,
+    ) -> Image.Image:
+        """Captioned portraits in a row: the face as it is, then at each age."""
+        if not 1 <= len(target_ages) <= MOST_AGES:
+            raise OptionError(f"A strip takes 1 to {MOST_AGES} ages, not {len(target_ages)}.")
+        asked = {"face": face, "from_age": from_age, "strength": strength}
+        steps = [ProgressOptions.checked(asked | {"target_age": age}) for age in target_ages]
+        relatives, photo = self._relatives(family), self.estimator.open(image)
+        subject = self.read(photo, steps[0].face)
+        aged = ((f"Age {step.target_age:g}", self._aged(photo, subject, step, relatives)) for step in steps)
+        frame = fitted_frame(self.model.sheet.mean_shape, subject.points)
+        return _with_profile(strip(chain([("Original", photo.pixels())], aged), frame), photo)
+
+    def run(self, photo: Photo, options: ProgressOptions, family: Sequence[Relative]) -> Image.Image:
+        # The search decodes as predict's does, so the face's estimated age is the one that predict gives.
+        subject = self.read(photo, options.face)
+        return _with_profile(Image.fromarray(self._aged(photo, subject, options, family)), photo)
+
+    def _aged(self, photo: Photo, subject: Subject, options: ProgressOptions, family: Sequence[Relative]) -> Pixels:
+        years = subject.years if options.from_age is None else options.from_age
+        change = self.model.change(years, options.target_age, subject.male, family, options.strength)
+        return rendered(photo, subject.points, self.model.sheet, change)
+
+    def _relatives(self, family: Family) -> list[Relative]:
         if isinstance(family, str | os.PathLike):
             folder, family = family, list(photos_under([Path(family)]))
             if not family:
@@ -58,16 +98,7 @@ class Progressor:
             name = Path(each).name if isinstance(each, str | os.PathLike) else ""
             labelled = _AGE_IN_NAME.search(name)
             relatives.append(self.relative(each, name or number, float(labelled[1]) if labelled else None))
-        return self.run(self.estimator.open(image), options, relatives)
-
-    def run(self, photo: Photo, options: ProgressOptions, family: Sequence[Relative]) -> Image.Image:
-        # The search decodes as predict's does, so the face's estimated age is the one that predict gives.
-        subject = self.read(photo, options.face)
-        change = self.model.change(subject.years, options.target_age, subject.male, family)
-        picture = Image.fromarray(rendered(photo, subject.points, self.model.sheet, change))
-        if photo.profile:
-            picture.info["icc_profile"] = photo.profile
-        return picture
+        return relatives
 
     def relative(
         self, image: ImageSource, name: object, years: float | None = None, admit: Admit | None = None
@@ -95,3 +126,9 @@ class Progressor:
         male = face.gender.confidence if face.gender.label == "male" else 1 - face.gender.confidence
         aligned = self.model.finder.view.cut(photo, detection.landmarks)
         return Subject(aligned.photo, self.model.finder.find([aligned])[0], face.age.years, male)
+
+
+def _with_profile(picture: Image.Image, photo: Photo) -> Image.Image:
+    if photo.profile:
+        picture.info["icc_profile"] = photo.profile
+    return picture

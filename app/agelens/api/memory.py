@@ -20,6 +20,7 @@ _POLL = 0.01  # seconds
 _PYRAMID_A_PIXEL = 4
 _PROGRESSION_A_PIXEL = 12  # the photo, the changed copy, and that as an image and as a file
 _PROGRESSION = 2**25  # whatever the photo's size
+_PREVIEW_A_PIXEL = 10  # of the preview: as an array, as an image and as a file
 _SEARCH_A_PLACE = 4096  # for each square of side min_face
 _MOST_PLACES = 200**2
 
@@ -32,6 +33,12 @@ def to_predict(header: Header, min_face: int | None = None) -> int:
 
 def to_progress(header: Header) -> int:
     return max(header.decode_bytes, _PROGRESSION + _PROGRESSION_A_PIXEL * header.pixels)
+
+
+def to_preview(header: Header, long_side: int) -> int:
+    return max(
+        header.decode_bytes, _PYRAMID_A_PIXEL * header.pixels + _PREVIEW_A_PIXEL * min(header.pixels, long_side**2)
+    )
 
 
 class BodyMemory:

@@ -4,7 +4,7 @@ from copy import deepcopy
 from typing import Any
 
 from agelens.api.problems import Problem
-from agelens.results import Options, ProgressOptions
+from agelens.results import Options, PreviewOptions, ProgressOptions
 
 _FILE = {"type": "string", "format": "binary"}
 # Without an example, Swagger UI sends the word "string" as a first file.
@@ -18,6 +18,7 @@ def _form(required: list[str], **properties: Any) -> dict[str, Any]:
 _FORMS = {
     "PredictForm": _form(["file"], file=_FILE),
     "BatchForm": _form(["files"], files=_FILES | {"minItems": 1}),
+    "PreviewForm": _form(["file"], file=_FILE, **PreviewOptions.model_json_schema()["properties"]),
     "ProgressForm": _form(
         ["file", "target_age"],
         file=_FILE,

@@ -5,9 +5,9 @@ from functools import cache
 from typing import Any, TypeVar
 
 from agelens.errors import OptionError
-from agelens.results import Options, ProgressOptions
+from agelens.results import Options, PreviewOptions, ProgressOptions
 
-Chosen = TypeVar("Chosen", bound=Options | ProgressOptions)
+Chosen = TypeVar("Chosen", bound=Options | PreviewOptions | ProgressOptions)
 Fields = Iterable[tuple[str, Any]]
 
 
@@ -37,7 +37,7 @@ def _gathered(place: Fields, repeatable: frozenset[str]) -> Fields:
 
 
 @cache
-def _repeatable(model: type[Options | ProgressOptions]) -> frozenset[str]:
+def _repeatable(model: type[Options | PreviewOptions | ProgressOptions]) -> frozenset[str]:
     properties = model.model_json_schema()["properties"]
     return frozenset(
         name for name, schema in properties.items() if any("items" in each for each in schema.get("anyOf", [schema]))

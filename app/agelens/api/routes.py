@@ -13,15 +13,16 @@ from agelens.aging.output import encoded
 from agelens.aging.progressor import Progressor
 from agelens.api.capacity import Reserve
 from agelens.api.delivery import HeldResponse
-from agelens.api.memory import to_predict, to_progress
+from agelens.api.memory import to_predict, to_preview, to_progress
 from agelens.api.openapi import BINARY, OPTIONAL_KEY, QUERY, takes
+from agelens.api.preview import preview_jpeg
 from agelens.api.problems import BusyError, Problem, documented
 from agelens.api.schemas import BatchItem, BatchPrediction, ModelInfo
 from agelens.api.service import Service
 from agelens.api.uploads import Part, fields, named, only
 from agelens.errors import AgelensError
 from agelens.people.photos import Portrait, left_out, person
-from agelens.results import Options, PersonPrediction, PhotoUse, Prediction, ProgressOptions
+from agelens.results import Options, PersonPrediction, PhotoUse, Prediction, PreviewOptions, ProgressOptions
 
 _PRIVATE = {"Cache-Control": "no-store"}
 
@@ -132,6 +133,28 @@ def add_routes(router: APIRouter, service: Service) -> None:
             picture = await call.run(work)
         headers = _PRIVATE | {"X-Synthesized": "true"}
         return HeldResponse(service, picture, headers=headers, media_type=f"image/{options.format}")
+
+    @router.post(
+        "/v1/preview",
+        response_class=Response,
+        responses={200: {"description": "The photo, upright and reduced.", "content": {"image/jpeg": BINARY}}}
+        | documented(),
+        openapi_extra=takes("PreviewForm"),
+    )
+    async def preview(request: Request) -> Response:
+        """The photo as the service sees it, as a JPEG to draw an answer's boxes on, whatever its own format.
+
+        It takes the photo and its option in the same ways as `/v1/predict`.
+        """
+        with service.call(request) as call:
+            image, options = await call.photo(PreviewOptions)
+
+            def work(reserve: Reserve) -> bytes:
+                photo = service.estimator.open(image(), lambda header: reserve(to_preview(header, options.long_side)))
+                return preview_jpeg(photo, options.long_side)
+
+            picture = await call.run(work)
+        return HeldResponse(service, picture, headers=_PRIVATE, media_type="image/jpeg")
 
     @router.get("/v1/model", responses=documented(401), openapi_extra=OPTIONAL_KEY)
     async def get_model() -> ModelInfo:

@@ -113,16 +113,18 @@ def track(
 @commands.command()
 def progress(
     photo: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
-    age: Annotated[float, typer.Option(help="The age to show the face at, 2 to 80.")],
+    age: Annotated[list[float], typer.Option(help="The age to show the face at, 2 to 80. Repeat it for a strip.")],
     out: Annotated[Path, typer.Option(help="A .png, which keeps the other pixels exactly, or a .jpg.")],
     family: Annotated[
         Path | None,
         typer.Option(exists=True, file_okay=False, help="Relatives' photos. A name like gran_age72.jpg gives the age."),
     ] = None,
     face: Annotated[int, typer.Option(help=_HELP["face"])] = 0,
+    from_age: Annotated[float | None, typer.Option(help=_HELP["from_age"])] = None,
+    strength: Annotated[float, typer.Option(help=_HELP["strength"])] = 1,
     model: Model = None,
 ) -> None:
-    """Show a face at another age."""
+    """Show a face at another age, or at several side by side."""
     from agelens.aging.output import encoded
     from agelens.aging.progressor import Progressor
     from agelens.pipeline import Estimator
@@ -132,7 +134,8 @@ def progress(
         raise OptionError("--out must end in .png or .jpg.")
     check_outputs([(out, Written.progressed)], photos_under([photo, family] if family else [photo]))
     claim_process(one_thread=False)
-    picture = Progressor(Estimator(model)).progress(photo, age, family=family or (), face=face)
+    progressor, choices = Progressor(Estimator(model)), (face, family or (), from_age, strength)
+    picture = progressor.strip(photo, age, *choices) if len(age) > 1 else progressor.progress(photo, age[0], *choices)
     with whole_file(out) as file:
         file.write(encoded(picture, _PICTURE_FORMATS[out.suffix.lower()]))
 
