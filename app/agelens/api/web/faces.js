@@ -1,16 +1,14 @@
-// Draws a box and a card for each face.
+// A numbered box on the photo and a card for each face. Either one chooses the face.
 
-import { element } from "./service.js";
+import { counted, create, element, paintFace } from "./page.js";
 
-const FLAGS = { small: "small face", blurry: "blurry", profile: "in profile", cut_off: "cut off" };
-const share = (part, whole) => `${(100 * Math.min(part, whole)) / whole}%`;
-// Rounding must not turn an estimate into a certainty.
-const percent = (chance) => (chance > 0.99 ? ">99%" : chance < 0.01 ? "<1%" : `${Math.round(100 * chance)}%`);
-const span = (text) => Object.assign(document.createElement("span"), { textContent: text });
+const THUMBNAIL = 192;
+const REACH = 24; // CSS pixels beyond a box within which a tap still means that face
+const share = (part, whole) => `${(100 * part) / whole}%`;
 
-function box({ box, age }, index, image) {
-  const frame = Object.assign(document.createElement("div"), { className: "box" });
-  frame.append(span(`#${index + 1} · ${Math.round(age.years)}`));
+export function labelledBox({ box }, label, image) {
+  const frame = create("div", { className: "box" });
+  frame.append(create("span", { className: "badge", textContent: label }));
   Object.assign(frame.style, {
     left: share(box.x, image.width),
     top: share(box.y, image.height),
@@ -20,39 +18,60 @@ function box({ box, age }, index, image) {
   return frame;
 }
 
-function card({ age, gender, flags }, index) {
+function card({ box, age, gender }, index, image) {
   const item = element("face-card").content.firstElementChild.cloneNode(true);
-  const part = (name) => item.querySelector(`.${name}`);
-  part("number").textContent = index + 1;
-  part("years").textContent = Math.round(age.years);
-  part("gender").textContent = `${gender.label}, ${percent(gender.confidence)}`;
-  Object.assign(part("range").style, { left: share(age.low, 100), width: share(Math.min(age.high, 100) - age.low, 100) });
-  part("point").style.left = share(age.years, 100);
-  part("interval").textContent = `${percent(age.coverage)} sure: ${Math.round(age.low)} to ${Math.round(age.high)}`;
-  const older = age.at_least.map((each) => `${each.age} or older: ${percent(each.probability)}`);
-  part("chances").textContent = [`Within 5 years: ${percent(age.confidence)}`, ...older].join(" · ");
-  part("flags").append(...flags.map((flag) => span(FLAGS[flag] ?? flag)));
+  const [years, low, high] = [age.years, age.low, age.high].map(Math.round);
+  paintFace(item.querySelector("canvas"), THUMBNAIL, element("photo"), image, box);
+  item.querySelector(".badge").textContent = index + 1;
+  item.querySelector(".years").textContent = counted(years, "year");
+  item.querySelector(".interval").textContent = `${low}–${high} · ${gender.label[0].toUpperCase()}`;
+  item.firstElementChild.ariaLabel = `Face ${index + 1}: about ${years}, from ${low} to ${high}, ${gender.label}`;
   return item;
 }
 
+// By distance, so that neither a neighbour's badge nor an overlapping box can take a tap.
+function nearest(boxes, { clientX, clientY }) {
+  const distances = boxes.map((each) => {
+    const { x, y, width, height } = each.getBoundingClientRect();
+    const [across, down] = [Math.abs(clientX - x - width / 2), Math.abs(clientY - y - height / 2)];
+    const beyond = Math.max(0, across - width / 2, down - height / 2);
+    return beyond > REACH ? Infinity : beyond + Math.hypot(across / width, down / height) / 10;
+  });
+  const least = Math.min(...distances);
+  return least < Infinity ? distances.indexOf(least) : -1;
+}
+
+// The list must be on show, or it could not be scrolled.
 export function showFaces({ image, faces }, onChoose) {
-  const boxes = faces.map((face, index) => box(face, index, image));
-  const cards = faces.map(card);
+  const list = element("faces");
+  const boxes = faces.map((face, index) => labelledBox(face, index + 1, image));
+  const cards = faces.map((face, index) => card(face, index, image));
   element("stage").style.setProperty("--aspect", image.width / image.height);
   element("boxes").replaceChildren(...boxes);
-  element("faces").replaceChildren(...cards);
+  list.replaceChildren(...cards);
+  list.scrollTo(0, 0);
+  list.hidden = faces.length < 2;
+  element("chosen").hidden = !faces.length;
 
   function choose(chosen) {
     boxes.forEach((each, index) => each.classList.toggle("chosen", index === chosen));
     cards.forEach((each, index) => each.firstElementChild.setAttribute("aria-pressed", index === chosen));
     onChoose(chosen);
   }
-  faces.forEach((_, index) => {
-    cards[index].onclick = () => choose(index);
-    boxes[index].onclick = () => {
+  cards.forEach((each, index) => {
+    each.onclick = () => {
       choose(index);
-      cards[index].scrollIntoView({ block: "nearest" });
+      element("aging-note").scrollIntoView({ block: "nearest", behavior: "smooth" });
     };
+    each.onpointerenter = each.onpointerleave = ({ type }) => boxes[index].classList.toggle("pointed", type === "pointerenter");
   });
+  element("stage").onclick = (event) => {
+    const index = nearest(boxes, event);
+    if (index < 0) return;
+    choose(index);
+    // Only the list moves: the photo stays under the finger.
+    const { offsetLeft, offsetTop, offsetWidth, offsetHeight } = cards[index];
+    list.scrollTo(offsetLeft + (offsetWidth - list.clientWidth) / 2, offsetTop + (offsetHeight - list.clientHeight) / 2);
+  };
   if (faces.length) choose(0);
 }

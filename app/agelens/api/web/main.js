@@ -1,85 +1,111 @@
-// Takes a photo from a file, a drop, the clipboard or the camera, and shows the answer.
+// Takes a photo from a file, a drop, the clipboard, the camera or the sample, and shows the answer.
 
-import { showAging } from "./aging.js";
-import { showFaces } from "./faces.js";
-import { curlLine, element, latestOnly, post } from "./service.js";
+import { showAging, stopAging } from "./aging.js";
+import { showAnswer } from "./answer.js";
+import { useCamera } from "./camera.js";
+import { showDeveloper } from "./developer.js";
+import { labelledBox, showFaces } from "./faces.js";
+import { counted, element, say } from "./page.js";
+import { latestOnly, post, UNREACHABLE } from "./service.js";
 
+const PREVIEW_SIDE = 3072; // enough for a close-up of one face in a group
+const WORTH_RETRYING = [undefined, "unauthorized", "busy", "upload_timeout", "internal"];
 const nextSignal = latestOnly();
-let current;
 
-function showError(message) {
-  Object.assign(element("error"), { textContent: message, hidden: !message });
+function showFailure(error, retry) {
+  const needsKey = error.code === "unauthorized";
+  say("error", error.message);
+  element("failure").hidden = false;
+  element("key-field").hidden = !needsKey;
+  element("retry").hidden = !WORTH_RETRYING.includes(error.code);
+  element("failure").onsubmit = (event) => {
+    event.preventDefault();
+    retry();
+  };
+  if (needsKey) element("key").select();
 }
 
-async function analyse(file) {
-  if (!file) return;
-  current = file;
+function summary({ faces, omitted }) {
+  const sentences = [faces.length ? `${counted(faces.length, "face")} found.` : "No face found."];
+  if (omitted?.too_small) sentences.push(`Left out as too small for an age: ${counted(omitted.too_small, "face")}.`);
+  if (omitted?.over_limit) sentences.push(`Left out, past the service's limit: ${counted(omitted.over_limit, "smaller face")}.`);
+  if (faces.length > 1) sentences.push("Choose one to see more.");
+  return sentences.join(" ");
+}
+
+async function ask(route, fields, signal) {
+  return { route, fields, answer: await post(route, fields, signal) };
+}
+
+async function readPhoto(file, signal) {
+  const asked = await ask("v1/predict", [["file", file]], signal);
+  return { asked, file, prediction: asked.answer, found: summary(asked.answer) };
+}
+
+// The first shot that counted is shown, with the answer of them all.
+async function readBurst(files, signal) {
+  const asked = await ask("v1/predict/person", files.map((file) => ["files", file]), signal);
+  const { age, gender, photos } = asked.answer;
+  const used = files.filter((_, place) => photos[place].used);
+  const { file, prediction } = await readPhoto(used[0], signal);
+  const unused = used.length < files.length ? " A shot counts if it shows one clear face and differs from the others." : "";
+  const found = `One answer from ${used.length} of ${files.length} shots.${unused}`;
+  return { asked, file, prediction: { ...prediction, faces: [{ ...prediction.faces[0], age, gender }] }, found };
+}
+
+async function analyse(files, onDisk) {
+  if (!files.length) return;
   const signal = nextSignal();
-  for (const id of ["result", "aging", "developer", "key-form"]) element(id).hidden = true;
-  showError("");
-  element("status").textContent = "Looking…";
+  stopAging();
+  document.body.classList.add("started");
+  element("result").hidden = element("failure").hidden = true;
+  say("status", "Looking…", true);
   try {
-    const answer = await (await post("v1/predict", [["file", file]], signal)).json();
-    const photo = element("photo");
-    URL.revokeObjectURL(photo.src);
-    photo.src = URL.createObjectURL(file);
-    photo.hidden = await photo.decode().then(() => false, () => true);
+    const { asked, file, prediction, found } = await (files.length > 1 ? readBurst(files, signal) : readPhoto(files[0], signal));
+    const preview = await post("v1/preview", [["file", file], ["long_side", PREVIEW_SIDE]], signal);
+    URL.revokeObjectURL(element("photo").src);
+    element("photo").src = URL.createObjectURL(preview);
+    await element("photo").decode();
     if (signal.aborted) return;
 
-    const count = answer.faces.length;
-    const found = count ? `${count} ${count === 1 ? "face" : "faces"} found.` : "No face found.";
-    element("status").textContent = photo.hidden ? `${found} This browser cannot show the photo's format.` : found;
-    showFaces(answer, (index) => showAging(file, answer.faces[index], index));
-    element("curl").textContent = curlLine(file);
-    element("json").textContent = JSON.stringify(answer, null, 2);
-    element("result").hidden = element("developer").hidden = false;
-    element("aging").hidden = !count;
+    say("status", found);
+    element("result").hidden = false;
+    showDeveloper(asked, onDisk);
+    showFaces(prediction, (index) => {
+      showAnswer(prediction.faces[index], index);
+      showAging(file, prediction, index);
+    });
   } catch (error) {
     if (signal.aborted) return;
-    element("status").textContent = "";
-    showError(error.code === "unauthorized" ? "This service needs a valid API key." : error.message);
-    element("key-form").hidden = error.code !== "unauthorized";
-    element("key").focus();
+    say("status", "");
+    showFailure(error, () => analyse(files, onDisk));
   }
 }
 
-async function useCamera() {
-  const dialog = element("camera");
-  const video = dialog.querySelector("video");
-  try {
-    video.srcObject = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "user", width: { ideal: 1280 } } });
-    await video.play();
-  } catch {
-    showError("The camera is not available. Browsers allow it only with your permission, on HTTPS or localhost.");
-    return;
-  }
-  dialog.returnValue = "";
-  dialog.onclose = () => {
-    if (dialog.returnValue === "take") {
-      const canvas = Object.assign(document.createElement("canvas"), { width: video.videoWidth, height: video.videoHeight });
-      canvas.getContext("2d").drawImage(video, 0, 0);
-      canvas.toBlob((blob) => analyse(new File([blob], "camera.jpg")), "image/jpeg", 0.92);
-    }
-    video.srcObject.getTracks().forEach((track) => track.stop());
-  };
-  dialog.showModal();
+// The first screen shows the service's own answers, unless it needs a key for them.
+async function labelSample() {
+  const { image, faces } = await post("v1/predict", [["file", await sample()]], new AbortController().signal);
+  element("sample-boxes").append(...faces.map((face) => labelledBox(face, counted(Math.round(face.age.years), "year"), image)));
 }
+
+const sample = async () => new File([await (await fetch(element("sample-photo").src)).blob()], "sample.jpg");
+const analyseSample = () => sample().then((file) => analyse([file], false), () => showFailure(new Error(UNREACHABLE), analyseSample));
+const analyseFirst = (files, onDisk) => analyse([...files].slice(0, 1), onDisk);
+const analyseCamera = () => useCamera().then((files) => analyse(files, false), (error) => showFailure(error, analyseCamera));
 
 element("choose").onclick = () => element("file").click();
-element("use-camera").onclick = useCamera;
+element("use-camera").onclick = analyseCamera;
+element("use-sample").onclick = element("sample").onclick = analyseSample;
 element("file").onchange = ({ target }) => {
-  analyse(target.files[0]);
+  analyseFirst(target.files, true);
   target.value = ""; // so that the same file can be chosen again
 };
-element("key-form").onsubmit = (event) => {
-  event.preventDefault();
-  analyse(current);
-};
-document.addEventListener("paste", (event) => analyse(event.clipboardData.files[0]));
+document.addEventListener("paste", (event) => analyseFirst(event.clipboardData.files, false));
 for (const name of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(name, (event) => {
     event.preventDefault();
     document.body.classList.toggle("dragging", name === "dragover");
-    if (name === "drop") analyse(event.dataTransfer.files[0]);
+    if (name === "drop") analyseFirst(event.dataTransfer.files, true);
   });
 }
+labelSample().catch(() => {});
