@@ -12,7 +12,7 @@ from agelens.vision.photo import Photo
 MOST_AGES = 20
 WIDTH, HEIGHT = 300, 400  # of one portrait
 _BAND = 48  # under the portraits, for the captions
-_HEAD = square_frame((0.5, 0.48), 1.2)  # with hair and neck, in the aging model's unit square
+_HEAD = square_frame((0.5, 0.48), 1.25)  # with hair and neck, in the aging model's unit square
 
 
 def strip(captioned: Iterable[tuple[str, Pixels]], face: Floats) -> Image.Image:

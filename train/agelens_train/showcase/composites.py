@@ -13,7 +13,7 @@ from agelens.vision.geometry import fitted_frame, square_frame, to_frame, within
 from agelens_train.showcase.sitters import Role, Sitter, cast
 
 ROLES = (
-    Role(3, 10, male=True, tone=0.3),
+    Role(3, 9, male=False, tone=0.2),
     Role(11, 20, male=False, tone=0.5),
     Role(27, 50, male=True, tone=0),
     Role(50, 100, male=False, tone=0.7),
@@ -44,7 +44,7 @@ def _in_focus(mean: Pixels) -> Pixels:
     """The head is sharpened. Around it, where few photos reach, all is blurred into a backdrop."""
     down, across = (np.indices((_SIDE, _SIDE, 1))[:2] + 0.5) / _SIDE - 0.5
     blur = np.clip((np.hypot(across / 0.35, (down + 0.01) / 0.43) - 0.88) / 0.16, 0, 1)
-    backdrop = np.clip((np.hypot(across / 0.35, np.minimum(down, 0) / 0.43) - 0.92) / 0.18, 0, 0.95)  # spares the neck
+    backdrop = np.clip((np.hypot(across / 0.35, np.minimum(down, 0) / 0.41) - 0.92) / 0.15, 0, 0.95)  # spares the neck
     sharp = np.asarray(Image.fromarray(mean).filter(ImageFilter.UnsharpMask(3, 100, 0)))
     picture = (1 - blur) * sharp + blur * cv2.GaussianBlur(mean, (0, 0), 9)
     focused: Pixels = ((1 - backdrop) * picture + backdrop * _BACKDROP).round().astype(np.uint8)
@@ -52,8 +52,7 @@ def _in_focus(mean: Pixels) -> Pixels:
 
 
 def _mean(faces: Sequence[Pixels]) -> Pixels:
-    mean: Pixels = np.mean(faces, axis=0, dtype=np.float32).round().astype(np.uint8)
-    return mean
+    return np.asarray(np.mean(faces, axis=0, dtype=np.float32).round(), np.uint8)
 
 
 def _warped(face: Pixels, shape: Floats, target: Floats) -> Pixels:
@@ -66,12 +65,12 @@ def _warped(face: Pixels, shape: Floats, target: Floats) -> Pixels:
 
 def _flowed(face: Pixels, mean: Pixels) -> Pixels:
     greys = [cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (mean, face)]
-    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(*greys, None)
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(*greys, None)  # type: ignore[call-overload]
     return _displaced(face, cv2.GaussianBlur(flow, (0, 0), 4))
 
 
 def _displaced(face: Pixels, shift: Floats) -> Pixels:
-    places = (np.dstack(np.indices((_SIDE, _SIDE))[::-1]) + shift).astype(np.float32)
+    places = (np.indices((_SIDE, _SIDE)).T + shift).astype(np.float32)
     return cv2.remap(face, places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
