@@ -95,7 +95,7 @@ def test_a_photo_that_needs_too_much_memory_is_refused_from_its_header(tmp_path)
         for answer in (
             post("/v1/progress?target_age=9", files={"file": cut}),
             post("/v1/predict?min_face=12", content=cut),
-            post("/v1/preview?long_side=4096", content=cut),
+            post("/v1/preview?long_side=4096", content=saved(admiral().resize((2400, 2400)))[:5000]),
         ):
             assert "the limit is 70 MiB" in problem(answer, 413, "too_large")
 
