@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -29,6 +30,16 @@ KEEP_STREAMS = """() => {
   navigator.mediaDevices.getUserMedia = (wanted) => (streams.push(open(wanted)), streams.at(-1));
 }"""
 CAMERA_STATES = "Promise.all(streams).then((all) => all.map((stream) => stream.active))"
+MOUNTED = """
+import os, uvicorn
+from fastapi import FastAPI
+from agelens.api import create_app
+
+app = FastAPI()
+app.mount("/age", create_app())
+app.get("/readyz")(lambda: {})
+uvicorn.run(app, port=int(os.environ["AGELENS_PORT"]))
+"""
 KEY = "ключ it's"
 PHONE = {"width": 390, "height": 844}
 
@@ -132,11 +143,22 @@ def test_by_keyboard_from_photo_to_aging(page, tmp_path):
     assert 1 < np.abs(pixels_of(page, "#before") - pixels_of(page, "#after")).mean() < 15
 
 
-def test_the_sample_shows_answers_and_aging_in_one_click(page):
-    press(page, "Try the sample")
-    expect(page.locator(".card")).to_have_count(4)
-    expect(page.locator("#chances")).to_contain_text("chance that the real age is from")
-    expect_aged(page)
+def test_the_sample_shows_answers_and_aging_in_one_click_even_under_a_prefix(page, tmp_path):
+    with serving(tmp_path, [sys.executable, "-c", MOUNTED]) as host:
+        page.goto(f"{host.url}/age")
+        press(page, "Try the sample")
+        expect(page.locator(".card")).to_have_count(4)
+        expect(page.locator("#chances")).to_contain_text("chance that the real age is from")
+        expect_aged(page)
+        expect_curl_to_repeat_the_answer(page, tmp_path)
+
+
+def test_it_says_when_faces_were_too_small(page, photo):
+    answer = {"image": {"width": 512, "height": 600}, "faces": [], "omitted": {"over_limit": 0, "too_small": 3}}
+    page.route("**/v1/predict", lambda route: route.fulfill(json=answer))
+    upload(page, photo)
+    expect(page.locator("#status")).to_have_text("No face found. Left out as too small for an age: 3 faces.")
+    expect(page.locator("#chosen")).to_be_hidden()
 
 
 @pytest.mark.parametrize("kind", ["drop", "paste"])

@@ -63,14 +63,14 @@ export function stopAging() {
   return nextSignal();
 }
 
-export function showAging(file, { image, faces }, index) {
+export function showAging({ file, picture, image, faces }, index) {
   const face = faces[index];
   subject = { file, image, face, index };
   const years = 5 * Math.round(face.age.years / 5);
   const target_age = Math.min(years + (years < 55 ? FIRST_STEP : -FIRST_STEP), element("target").max);
   if (!choices.has(face)) choices.set(face, { target_age, strength: 1, from_age: "", family: [] });
   element("aging-controls").hidden = element("adjust").hidden = false;
-  paintFace(element("before"), SIDE, element("photo"), image, face.box);
+  paintFace(element("before"), SIDE, picture, image, face.box);
   Object.assign(element("after"), { width: SIDE, height: SIDE });
   change({});
 }

@@ -18,10 +18,10 @@ export function labelledBox({ box }, label, image) {
   return frame;
 }
 
-function card({ box, age, gender }, index, image) {
+function card({ box, age, gender }, index, picture, image) {
   const item = element("face-card").content.firstElementChild.cloneNode(true);
   const [years, low, high] = [age.years, age.low, age.high].map(Math.round);
-  paintFace(item.querySelector("canvas"), THUMBNAIL, element("photo"), image, box);
+  paintFace(item.querySelector("canvas"), THUMBNAIL, picture, image, box);
   item.querySelector(".badge").textContent = index + 1;
   item.querySelector(".years").textContent = counted(years, "year");
   item.querySelector(".interval").textContent = `${low}–${high} · ${gender.label[0].toUpperCase()}`;
@@ -42,10 +42,10 @@ function nearest(boxes, { clientX, clientY }) {
 }
 
 // The list must be on show, or it could not be scrolled.
-export function showFaces({ image, faces }, onChoose) {
+export function showFaces({ picture, image, faces }, onChoose) {
   const list = element("faces");
   const boxes = faces.map((face, index) => labelledBox(face, index + 1, image));
-  const cards = faces.map((face, index) => card(face, index, image));
+  const cards = faces.map((face, index) => card(face, index, picture, image));
   element("stage").style.setProperty("--aspect", image.width / image.height);
   element("boxes").replaceChildren(...boxes);
   list.replaceChildren(...cards);

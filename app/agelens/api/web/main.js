@@ -63,17 +63,18 @@ async function analyse(files, onDisk) {
   try {
     const { asked, file, prediction, found } = await (files.length > 1 ? readBurst(files, signal) : readPhoto(files[0], signal));
     const preview = await post("v1/preview", [["file", file], ["long_side", PREVIEW_SIDE]], signal);
-    URL.revokeObjectURL(element("photo").src);
-    element("photo").src = URL.createObjectURL(preview);
-    await element("photo").decode();
+    // Close-ups are cut from a bitmap, because Firefox can still draw an <img>'s last picture after it has a new one.
+    const shown = { ...prediction, file, picture: await createImageBitmap(preview) };
     if (signal.aborted) return;
 
+    URL.revokeObjectURL(element("photo").src);
+    element("photo").src = URL.createObjectURL(preview);
     say("status", found);
     element("result").hidden = false;
     showDeveloper(asked, onDisk);
-    showFaces(prediction, (index) => {
-      showAnswer(prediction.faces[index], index);
-      showAging(file, prediction, index);
+    showFaces(shown, (index) => {
+      showAnswer(shown.faces[index], index);
+      showAging(shown, index);
     });
   } catch (error) {
     if (signal.aborted) return;
