@@ -23,7 +23,7 @@ from agelens.vision.network import Network
 from agelens.vision.view import STANDARD_VIEW
 from tests.support import admiral, both, run
 
-FILES = sorted(Folder().manifest.files)
+FILES = sorted(Folder().manifest.files.keys() - {"fitted_on.npz"})  # which serving never reads
 
 
 @pytest.fixture

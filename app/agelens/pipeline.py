@@ -83,7 +83,7 @@ class Estimator:
         lap("estimate")
         quality = bundle.quality.measure(for_quality)
         ages, male = bundle.calibration.calibrated(
-            Evidence(years, male, described.features, described.chances, quality)
+            Evidence(years, male, gender_described.features, described.chances, quality)
         )
         return Assessment(ages, male, bundle.quality.flags(detections, for_quality, quality), quality, for_quality)
 

@@ -141,7 +141,7 @@ def test_a_person_passes_only_if_some_photo_would_and_never_by_narrowing(combine
 def test_narrowing_does_not_carry_a_borderline_person_past_the_mark(checking, combine):
     (mark,) = checking.bundle.calibration.pass_marks([18], 0.05)
     for margin, passes in ((0.98 * mark, False), (1.02 * mark, True)):
-        photos = [Estimate(17.5 + 2 * margin, 2, 2, 0.5, 0)] * 10
+        photos = [Estimate(17.5 + 2 * margin, 4, 4, 0.5, 0)] * 10
         assert combine(photos, 0.2, false_pass=0.05)["age"]["at_least"][0]["passed"] is passes
 
 

@@ -45,6 +45,16 @@ def test_an_age_that_is_rare_in_the_data_is_still_covered():
     assert ((low <= truth) & (truth <= high))[:200].mean() > 0.85
 
 
+@pytest.mark.parametrize("youngest", [0, 1])
+def test_only_labels_that_begin_at_1_leave_the_interval_open_for_newborns(youngest):
+    random = np.random.default_rng(0)
+    truth = np.append(random.uniform(0, 2, 1000), random.uniform(2, 70, 3000)).astype(int)
+    years, cue = truth.clip(1) * random.lognormal(0, 0.15, 4000), np.zeros((4000, 1))
+    calibration = calibrate(years, cue, truth.clip(youngest), truth.clip(youngest), CUE)
+    assert calibration.open_below == youngest
+    assert (calibration.distribution(years, cue).interval(0.9)[truth == 0, 0] == 0).mean() > 0.85
+
+
 def test_the_order_of_the_rows_changes_nothing():
     years, cue, truth = world(500, 0)
     truth[:100] = 1

@@ -154,7 +154,7 @@ def test_the_record_is_small_and_exact(tmp_path):
 def test_the_age_check_s_figures_are_the_served_verdicts(work, compared):
     estimator, table = Estimator(work / "refit"), pd.read_csv(work / "others.csv")
     checks, faces = compared["sets"]["others"]["age_check"], estimator.bundle.calibration.held_out
-    teens = np.count_nonzero((faces.true_ages >= 13) & (faces.true_ages < 18))
+    teens = np.count_nonzero((faces.true_ages >= 13) & (faces.true_ages < 18)) // faces.copies
     assert list(checks) == [str(rate) for rate in (0.02, 0.05, 0.1) if rate * (teens + 1) >= 1] != []
     for rate, check in checks.items():
         found = table["Photo"].map(lambda path, rate=rate: estimator.predict(path, false_pass=float(rate)).faces)

@@ -95,6 +95,7 @@ FORMAT_1_KINDS: dict[str, Json] = {
         "coverings": None,
         "held_out": None,
         "correlation": 1.0,
+        "open_below": 0.0,
     },
     "AgingModel": {
         "kind": "aging_model",

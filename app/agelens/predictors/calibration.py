@@ -28,6 +28,7 @@ class Calibration:
     coverings: Coverings | None = None
     held_out: HeldOutFaces | None = None
     correlation: float = 1.0  # of the errors on different photos of one person
+    open_below: float = 0.0  # where labels begin at 1, nothing rules out a newborn: an interval this low starts at 0
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.cues if name not in CUES]:
@@ -82,6 +83,7 @@ class AgeDistribution:
         """Columns low and high. The estimate always lies between them."""
         low, high = np.interp([0.5 - coverage / 2, 0.5 + coverage / 2], self.shape.shares, self.shape.errors)
         ends: Floats = self.years + np.hstack([min(low, 0) * self.below, max(high, 0) * self.above])
+        ends[ends[:, 0] <= self.shape.open_below, 0] = 0
         return ends.clip(0, OLDEST)
 
     def within(self, years: float) -> Floats:

@@ -17,7 +17,7 @@ class Evidence:
 
     years: Floats
     male: Floats
-    features: Floats
+    features: Floats  # those that the gender model reads
     chances: Floats | None  # the descriptor's own, of ages 0, 1, 2, ...
     quality: Records
     covered: Floats | None = None  # the chance of each covering

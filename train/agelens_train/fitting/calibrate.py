@@ -81,7 +81,7 @@ def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats, names: tup
     grid = np.sinh(np.linspace(-4, 4, _SHAPE_POINTS))
     counted = np.bincount(np.searchsorted(grid, errors.ravel()), np.repeat(weights[exact] / 5, 5), len(grid) + 1)
     shares = (counted.cumsum()[:-1] + _PRIOR_FACES * expit(grid)) / (counted.sum() + _PRIOR_FACES)
-    return replace(logistic, errors=grid, shares=shares)
+    return replace(logistic, errors=grid, shares=shares, open_below=float(low.min() == 1))
 
 
 def _log_scales(

@@ -48,9 +48,9 @@ class Examples:
         return self[np.sort(np.random.default_rng(0).permutation(len(self))[:most])]
 
     def for_ages(self) -> "Examples":
-        """Estimated ages count for less: bands go, and the rest are thinned to as many rows as have true ages."""
+        """Estimated ages count for less: bands go, and the rest are thinned to half of the rows with true ages."""
         usable = np.flatnonzero(self.estimated & (self.low == self.high))
-        kept = np.random.default_rng(0).permutation(usable)[: np.count_nonzero(~self.estimated)]
+        kept = np.random.default_rng(0).permutation(usable)[: np.count_nonzero(~self.estimated) // 2]
         return self[np.union1d(kept, np.flatnonzero(~self.estimated))] if self.estimated.any() else self
 
     def toward_own(self, share: float) -> "Examples":

@@ -99,12 +99,17 @@ def fit_bundle(
 
     gender = base_heads.gender if base_heads and keep_gender else None
     fitted = fit_heads(examples, method, base_heads if same_descriptor else None, gender)
-    if base_heads and fitted.heads.gender is base_heads.gender and not _same(base_reads, descriptor):
+    kept_gender = base_heads is not None and fitted.heads.gender is base_heads.gender
+    known = base.stage("calibration").coverings if base_heads else None
+    if kept_gender and not _same(base_reads, descriptor):
         draft.add("gender_descriptor", base_reads, {}, {})
-    known = base.optional_stage("calibration") if same_descriptor else None
-    probe = known.coverings.probe if known and known.coverings else fit_probe(examples, fitted.basis)
+        probe = None  # coverings are seen in what the gender model reads, and the examples are not that
+    else:
+        probe = known.probe if known and _same(base_reads, descriptor) else fit_probe(examples, fitted.basis)
     held = examples.held_out()
     calibration = fit_calibration(held, fitted.held_out_years, fitted.held_out_male, probe)
+    if kept_gender and known:
+        calibration = replace(calibration, coverings=known)
 
     always = rows["fold"] == ALWAYS_TRAINED
     draft.add("heads", fitted.heads, fitted.settings, counts(rows[always] if always.any() else rows))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
@@ -13,7 +14,7 @@ from agelens.predictors.linear import Affine, Predictor
 from agelens_train.datasets.labels import even_mix
 from agelens_train.datasets.splits import ALWAYS_TRAINED
 from agelens_train.estimators import JointGenderAge
-from agelens_train.faces import UNCOVERED
+from agelens_train.faces import UNCOVERED, Copy
 from agelens_train.fitting.examples import Examples
 from agelens_train.fitting.methods import DEFAULT_METHOD, METHODS, Adaptation, Method, whitened
 from agelens_train.fitting.search import Settings, clearly_lower, search
@@ -23,6 +24,7 @@ _BASIS_WIDTH, _WIDEST_BASIS, _ROWS_AN_AXIS = 200, 500, 16
 _SEARCH_ROWS = 8000
 _AGE_SEARCH_ROWS = 20_000  # with fewer, the search picks too narrow a manifold for the final fit
 _FAINTEST = 3e-4  # of the leading variance; OLPP would take fainter directions for smooth ones
+_NUISANCE_DIRECTIONS = 10
 _FEW_ROWS = 4000
 _ESTIMATED_SHARE = 0.25
 _GENDER_GRID = {"C_gender": (1.0, 0.2, 5.0), "coupling": (1e3, 1.0)}
@@ -55,12 +57,27 @@ def _fitting_basis(features: Floats) -> Affine:
     return Affine(basis.weights / deviation[:, None], basis.bias)
 
 
+def _without_nuisance(basis: Affine, examples: Examples) -> Affine:
+    """`basis` less the few directions along which degrading a photo moves it most, if it has directions to spare."""
+    width, training = basis.weights.shape[1], examples[(examples.fold == ALWAYS_TRAINED) & ~examples.estimated]
+    if width <= _BASIS_WIDTH or not len(training):
+        return basis
+    clean, degraded = (
+        pd.DataFrame(basis.predict(part.features)).groupby(part.group).mean()
+        for part in (training[training.copy == copy] for copy in (Copy.clean, Copy.degraded))
+    )
+    moves = (degraded - clean).dropna().to_numpy()
+    nuisance = np.linalg.eigh(moves.T @ moves)[1][:, -_NUISANCE_DIRECTIONS:]
+    return basis.then(Affine(np.eye(width) - nuisance @ nuisance.T, np.zeros(width))) if len(moves) > width else basis
+
+
 def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, gender: Predictor | None) -> Fitted:
     """With no `method`, `adaptable` is adapted unless the default method does clearly better.
 
     `gender` is a model to keep, for data with too few gender labels; `examples.male` then holds its guesses.
     """
-    basis = _fitting_basis(examples.sample(_SEARCH_ROWS).features)
+    principal = _fitting_basis(examples.sample(_SEARCH_ROWS).features)
+    basis = _without_nuisance(principal, examples)
     # The search runs in the basis, which spares each trial the descriptor's full width.
     reduced = replace(examples, features=basis.predict(examples.features))
     unit = Affine(np.eye(reduced.features.shape[1]), np.zeros(reduced.features.shape[1]))
@@ -99,7 +116,7 @@ def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, g
         each.years(each.manifold.predict(held.features), chance)
         for each, (_, held), chance in zip(by_fold, folds, by_fold_male, strict=True)
     ]
-    return Fitted(heads, {"method": name} | settings | gender_settings, np.concatenate(years), male, basis)
+    return Fitted(heads, {"method": name} | settings | gender_settings, np.concatenate(years), male, principal)
 
 
 def _fit_once(

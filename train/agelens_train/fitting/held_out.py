@@ -66,10 +66,11 @@ def _said_by(base: Folder, rows: pd.DataFrame, faces: Described | None, cache: P
     """`faces` are the rows as the base's descriptor describes them, if that is known already."""
     heads, gender_descriptor = base.stage("heads"), base.optional_stage("gender_descriptor")
     faces = faces or describe_faces(rows, base.stage("descriptor"), cache, quality=base.stage("quality"))
-    male = heads.male_chance((describe_faces(rows, gender_descriptor, cache) if gender_descriptor else faces).features)
+    for_gender = (describe_faces(rows, gender_descriptor, cache) if gender_descriptor else faces).features
+    male = heads.male_chance(for_gender)
     years = heads.years(heads.manifold.predict(faces.features), male)
     calibration: Calibration = base.stage("calibration")
-    return calibration.calibrated(Evidence(years, male, faces.features, faces.chances, faces.quality))[0]
+    return calibration.calibrated(Evidence(years, male, for_gender, faces.chances, faces.quality))[0]
 
 
 def _spans(ages: AgeDistribution) -> Floats:

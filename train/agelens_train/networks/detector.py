@@ -27,7 +27,7 @@ VERIFIER = Schedule(steps=6_000, batch=96, learning_rate=1.5e-3, muon_learning_r
 _WORKING_FACE = 16
 _MIN_PROPOSAL = -0.25
 _MIN_MINED = -1.4  # lower than when serving, to collect more mistakes
-_THRESHOLD = 0.65
+_THRESHOLD = 0.77
 
 
 def train_detector(

@@ -40,7 +40,7 @@ def teacher_targets(rows: pd.DataFrame, teacher: Bundle, cache: Path | None) -> 
     leading = whitened(principal_basis(sample), sample, 0.5).predict(features)[:, :HINTS]
     hints = np.pad(leading / leading.std(), ((0, 0), (0, HINTS - leading.shape[1])))
     seen = teacher.calibration.coverings
-    covered = seen.chances(features) if seen else np.zeros((len(rows), len(COVERINGS)))
+    covered = seen.chances(for_gender) if seen else np.zeros((len(rows), len(COVERINGS)))
     return Targets(*(column.astype(np.float32) for column in (*with_labels(rows, years, male), hints, covered)))
 
 
