@@ -1,14 +1,20 @@
 """What both shipped bundles say of their own doubt."""
 
+import re
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from PIL import Image
 
 from agelens import Estimator
 from agelens.errors import OptionError
 from agelens.results import Options
 from agelens.vision.photo import Photo
 from agelens_train.coverings import COVERINGS
-from tests.support import admiral, astronaut
+from tests.support import ROOT, admiral, astronaut, run
 
 
 @pytest.fixture(scope="module", params=["default", "large"])
@@ -55,3 +61,16 @@ def test_a_rate_that_cannot_be_kept_is_refused_even_without_a_face(shipped):
         shipped.predict(blank, false_pass=0.0001)
     with pytest.raises(OptionError, match="cannot check that age"):
         shipped.predict(blank, at_least=[120], false_pass=0.1)
+
+
+def test_the_documented_search_for_minors_flags_all_but_plain_adults(tmp_path):
+    album = tmp_path / "album"
+    album.mkdir()
+    admiral().save(album / "adult.jpg")
+    shutil.copy(ROOT / "app" / "agelens" / "api" / "web" / "sample.jpg", album / "family.jpg")
+    Image.new("RGB", (99, 99)).save(album / "wall.jpg")
+    (album / "broken.jpg").write_text("not a photo")
+    run("agelens", "predict", "album", "--out", "ages.csv", cwd=tmp_path, status=1)
+    recipe = re.search(r"```python\n(import csv.*?)```", (ROOT / "docs" / "age-checks.md").read_text(), re.DOTALL)[1]
+    flagged = subprocess.check_output([sys.executable, "-c", recipe], cwd=tmp_path, text=True).split()
+    assert flagged == ["album/broken.jpg", "album/family.jpg", "album/wall.jpg"]

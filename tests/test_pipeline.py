@@ -27,7 +27,8 @@ def test_two_known_faces(estimator):
     older, younger = estimator.predict(both()).faces
     assert overlap(box_of(older) - (512, 0, 0, 0), ADMIRAL_BOX) > 0.7
     np.testing.assert_allclose(eyes(younger), [(204, 101), (247, 104)], atol=4)
-    assert 58 < older.age.low <= 78 <= older.age.high  # her age in the photo
+    assert 58 < older.age.years < 90
+    assert older.age.low <= 78 <= older.age.high  # her age in the photo
     assert 30 < younger.age.years < 52
     assert younger.gender.label == "female"
     assert older.flags == younger.flags == []

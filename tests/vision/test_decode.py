@@ -64,7 +64,7 @@ def exif(orientation):
 def test_each_form_gives_the_same_face(estimator, form):
     (expected,), (found,) = (estimator.predict(each).faces for each in (admiral(), FORMS[form](admiral())))
     assert overlap(box_of(found), box_of(expected)) > 0.9
-    assert found.age.years == pytest.approx(expected.age.years, rel=0.05)
+    assert found.age.years == pytest.approx(expected.age.years, abs=2)
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF"])
