@@ -65,7 +65,7 @@ def test_every_descriptor_is_served_and_keeps_the_default_gender_when_there_is_n
     )
 
 
-def test_300_photos_are_no_worse_than_the_default_and_the_report_compares_them(work, research_rows):
+def test_300_photos_beat_the_default_and_the_report_compares_them(work, research_rows):
     rows = research_rows("fgnet", "test")
     mine = rows["group"].isin(rows["group"].unique()[:25])
     table = rows.assign(split=np.where(mine, "", "test"), ethnicity="<b>$x^$").iloc[:700]
@@ -75,7 +75,7 @@ def test_300_photos_are_no_worse_than_the_default_and_the_report_compares_them(w
 
     options = ("--model", "prints", "--compare", DEFAULT, "--json", "--report", "report.html")
     figures = json.loads(train(work, "evaluate", "prints.csv", *options).stdout)
-    assert figures["sets"]["prints"]["mae"] <= figures["compared"]["sets"]["prints"]["mae"]
+    assert figures["sets"]["prints"]["mae"] < figures["compared"]["sets"]["prints"]["mae"] - 0.3
     assert figures["sets"]["prints"] == Folder(work / "prints").manifest.metrics["prints"]
     page = (work / "report.html").read_text()
     assert all(words in page for words in ("&lt;b&gt;$x^$", "less the first's", "worst misses", "data:image/png"))

@@ -149,7 +149,8 @@ def _age_errors(method: Method | Adaptation, basis: Affine, examples: Examples, 
         manifold, ages = method.fit(basis, training.for_ages().sample(_AGE_SEARCH_ROWS), settings)
         errors.append(held.errors(Heads(manifold, _UNUSED, ages).years(manifold.predict(held.features), held.male)))
     held = examples.held_out()
-    shares = even_mix(held.low, held.high)
+    # Among few faces, the rare ages' weights would drown every gain in noise.
+    shares = even_mix(held.low, held.high) if len(held) >= _FEW_ROWS else np.ones(len(held))
     shares *= np.where(held.estimated, _ESTIMATED_SHARE, 1) / np.bincount(held.source, shares)[held.source]
     weighted: Floats = np.concatenate(errors) * shares
     return weighted
