@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +17,8 @@ from agelens.bulk.job import Done
 from agelens.errors import OptionError
 from agelens.files.overwriting import Written
 from agelens.results import Options
+
+STDOUT = 1  # by number, since `sys.stdout` is silenced while Ray runs
 
 
 def _key(file: str) -> bytes:
@@ -60,7 +61,7 @@ def files_written(out: Path) -> list[tuple[Path, Written]]:
 def opened(out: Path | None, format: Format, options: Options, command: str) -> Iterator[Output]:
     """`command` says what the rows depend on; only the same command may go on with them."""
     if out is None or (out.exists() and not out.is_file()):  # a pipe or a device cannot be resumed
-        with open(out or sys.stdout.fileno(), "wb", closefd=out is not None) as stream:
+        with open(out or STDOUT, "wb", closefd=out is not None) as stream:
             output = Output(stream, format)
             output.write([], header(format, options))
             yield output

@@ -1,14 +1,13 @@
 """`agelens predict`: from paths to rows."""
 
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from agelens import __version__
 from agelens.bulk.formats import Format
 from agelens.bulk.job import Job, absolute, estimator_for
-from agelens.bulk.output import files_written, opened
+from agelens.bulk.output import STDOUT, files_written, opened
 from agelens.bulk.runners import runner
 from agelens.bulk.summary import summary
 from agelens.bulk.terminal import messages, progress_bars
@@ -56,7 +55,7 @@ def predict_files(
         elif not count:
             console.print("No photos were found.")
         # Rows that stream to the terminal show progress by themselves, and would tear the bar.
-        with progress_bars(console, out is None and sys.stdout.isatty(), auto_refresh=False) as progress:
+        with progress_bars(console, out is None and os.isatty(STDOUT), auto_refresh=False) as progress:
             bar = progress.add_task("Photos", total=count)
             for batch in run(job, files(), count):
                 output.write(batch)

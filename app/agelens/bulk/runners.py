@@ -38,12 +38,13 @@ def runner(ray_address: str | None) -> Iterator[Runner]:
     except ImportError:
         raise OptionError("--ray needs agelens installed with its `ray` extra.") from None
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    # Ray prints notices from a thread of its own, up to its shutdown. They must not land among the rows.
     with redirect_stdout(None):
         ray.init(ray_address, log_to_driver=False, logging_level=logging.ERROR, include_dashboard=False)
-    try:
-        yield _on_ray
-    finally:
-        ray.shutdown()
+        try:
+            yield _on_ray
+        finally:
+            ray.shutdown()
 
 
 def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -132,13 +133,12 @@ def _on_ray(job: Job, files: Iterable[str], count: int) -> Iterator[list[Done]]:
         return {"done": [json.dumps(job(json.loads(names))) for names in batch["files"]]}
 
     def spread(batches: Iterable[list[str]]) -> Iterator[list[Done]]:
-        with redirect_stdout(None):
-            for window in _batches(batches, _TASKS_A_RAY_DATASET):
-                tasks = [{"files": json.dumps(batch)} for batch in window]
-                dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
-                # By default, Ray Data tries a task that kills its worker again for ever.
-                for row in dataset.map_batches(run, batch_size=None, max_retries=0).iter_rows():
-                    yield [Done(*done) for done in json.loads(row["done"])]
+        for window in _batches(batches, _TASKS_A_RAY_DATASET):
+            tasks = [{"files": json.dumps(batch)} for batch in window]
+            dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
+            # By default, Ray Data tries a task that kills its worker again for ever.
+            for row in dataset.map_batches(run, batch_size=None, max_retries=0).iter_rows():
+                yield [Done(*done) for done in json.loads(row["done"])]
 
     deaths = (NodeDiedError, ObjectLostError, OutOfMemoryError, WorkerCrashedError)
     return _outliving_workers(job, spread, _batches(files, _FILES_A_TASK), deaths)
