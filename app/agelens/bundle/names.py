@@ -23,6 +23,8 @@ def located(model: str | os.PathLike[str] | None) -> Path:
     path = Path(model or DEFAULT)
     if path.is_dir():
         return path
-    if str(path) == "large" and not pulled_large().is_dir():
-        raise BundleError("The large bundle is not on this machine yet. Run `agelens pull large` once.")
-    return pulled_large() if str(path) == "large" else DEFAULT if str(path) == "default" else path
+    if str(path) == "large":
+        if not (pulled := pulled_large()).is_dir():
+            raise BundleError("The large bundle is not on this machine yet. Run `agelens pull large` once.")
+        return pulled
+    return DEFAULT if str(path) == "default" else path

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from agelens.arrays import Floats
 from agelens.predictors.age_check import HeldOutFaces
 from agelens.predictors.calibration import Calibration
-from agelens.predictors.coverings import NAMES as COVERINGS
+from agelens.predictors.coverings import NAMES as COVERING_NAMES
 from agelens.predictors.cues import Evidence, available_cues, cue_values
 from agelens.predictors.linear import Affine
 from agelens_train.datasets.labels import even_mix
@@ -70,7 +70,7 @@ def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats, names: tup
     if (exact := low == high).sum() >= _ENOUGH_EXACT:
         years, cues, low, high, exact = (column[exact] for column in (years, cues, low, high, exact))
     weights = even_mix(low, high)
-    least = np.array([_LEAST_WIDENING if name in COVERINGS else -_MOST_CHANGE for name in names])
+    least = np.array([_LEAST_WIDENING if name in COVERING_NAMES else -_MOST_CHANGE for name in names])
     by_age, by_cue = _log_scales(years, cues, least, low - 0.5 - years, high + 0.5 - years, low <= 0, weights)
     shares = expit(np.linspace(logit(_LEAST_SHARE), -logit(_LEAST_SHARE), _SHAPE_POINTS))
     logistic = Calibration(names, _KNOTS, by_age, by_cue, logit(shares), shares)
