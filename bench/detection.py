@@ -17,7 +17,7 @@ from agelens.vision.decode import decode
 from agelens.vision.detect import Detections, Detector
 from agelens.vision.geometry import centres, overlaps
 from agelens_train import coverings
-from agelens_train.datasets.scenes import Scene, read_scenes
+from agelens_train.datasets.scenes import Scene, read_scenes, trained_on
 from agelens_train.evaluation.detection import COUNTED_FROM, MATCH, detection_figures
 from bench.common import show
 from bench.photos import Photos, saved
@@ -86,20 +86,23 @@ def in_portraits(detector: Detector, portraits: Sequence[Image.Image]) -> dict[s
     return {name: float(np.mean(each)) for name, each in hits.items()}
 
 
-def with_a_face(detector: Detector, table: Path, split: str, most: int) -> float:
-    files = pd.read_csv(table).query("split == @split")["file"].sample(frac=1, random_state=0)[:most]
-    return float(np.mean([bool(detector.detect(decode(table.parent / file)).faces) for file in files]))
+def _shuffled(table: Path, split: str) -> list[Path]:
+    files = pd.read_csv(table).query("split == @split")["file"].sample(frac=1, random_state=0)
+    return [table.parent / file for file in files]
+
+
+def with_a_face(detector: Detector, files: Sequence[Path]) -> float:
+    return float(np.mean([bool(detector.detect(decode(file)).faces) for file in files]))
 
 
 def figures(detector: Detector, data: Path, split: str, portraits: int, crops: int) -> dict[str, float]:
+    faceless = [file for file in _shuffled(data / "faceless.csv", "train") if not trained_on(file)]
     return (
         in_scenes(detector, read_scenes(data / "wider.csv", split))
         | in_portraits(detector, Photos(data, split).portraits(portraits))
         | {
-            "FairFace crops": with_a_face(detector, data / "fairface.csv", split, crops),
-            "Animals and landscapes with a face (a few show people)": with_a_face(
-                detector, data / "faceless.csv", "train", crops
-            ),
+            "FairFace crops": with_a_face(detector, _shuffled(data / "fairface.csv", split)[:crops]),
+            "Animals and landscapes with a face (a few show people)": with_a_face(detector, faceless[:crops]),
         }
     )
 

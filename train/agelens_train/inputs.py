@@ -23,6 +23,14 @@ def list_skipped(skipped: Sequence[Skipped]) -> None:
         print(printable(f"Skipped {where}: {reason.rstrip('.')}."), file=sys.stderr)
 
 
+def photos_in(source: Path) -> list[Path]:
+    photos, skipped = read_unlabelled(source)
+    list_skipped(skipped)
+    if not photos:
+        raise DataError(f"{source} has no photo to train on.")
+    return photos
+
+
 @dataclass(frozen=True)
 class Inputs:
     portraits: pd.DataFrame
@@ -66,10 +74,6 @@ class Inputs:
         """As `faces`, and a train row without labels for each clear face in the `unlabelled` sources."""
         parts = [self.faces(detector, cache)]
         for source in unlabelled:
-            photos, skipped = read_unlabelled(source)
-            list_skipped(skipped)
-            if not photos:
-                raise DataError(f"{source} has no photo to train on.")
-            found = unlabelled_faces(photos, detector, cache)
+            found = unlabelled_faces(photos_in(source), detector, cache)
             parts.append(found.assign(source=source.resolve().stem, estimated=True, group="", split="train"))
         return pd.concat(parts, ignore_index=True)

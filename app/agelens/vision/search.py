@@ -105,10 +105,7 @@ class Search:
     def _finer(self, look: _Look, faces: list[Detection]) -> _Look | None:
         """Where there are faces near the first look's limit, or no face but proposals of that size."""
         detector, photo = self.detector, self.photo
-        if self.min_face or not detector.smallest_face:
-            return None
-        affordable = math.sqrt(detector.most_pixels / (photo.width * photo.height))
-        scale = min(detector.working_face / detector.smallest_face, affordable)
+        scale = detector.finer_scale(photo, self.min_face)
         if scale < _WORTH_ANOTHER_SCALE * self.scale:
             return None
         if seen := faces + self.too_small:
@@ -117,8 +114,7 @@ class Search:
             wanted = any(look.strong[:, 2] < detector.faint_below * detector.working_face)
         if not wanted:
             return None
-        self.photo = photo.at(scale)
-        return replace(look, shrunken=detector.scaled(self.photo, scale))
+        return replace(look, shrunken=detector.scaled(photo, scale))
 
     def _sideways(self, look: _Look, faces: list[Detection]) -> list[_Look]:
         """For someone who lies or leans beside the others, and so has a face of about their size."""
@@ -147,7 +143,9 @@ class Search:
         detector = self.detector
         checked, boxes, landmarks = detector.check(self.photo, frames, gain)
         logits, sizes = detector.logits(proposed, checked), boxes[:, 2:].max(axis=1)
-        confidence = logistic(logits) * (sizes < detector.narrowest * boxes[:, 2:].min(axis=1))
+        confidence = logistic(logits)
+        if detector.narrowest:
+            confidence *= sizes < detector.narrowest * boxes[:, 2:].min(axis=1)
         small = sizes < self.smallest
         for index in np.flatnonzero(small & (confidence >= detector.likely)):
             self.too_small.append(Detection(boxes[index], float(confidence[index]), landmarks[index]))

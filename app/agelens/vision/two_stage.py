@@ -39,7 +39,7 @@ class TwoStageDetector:
     plausible: float = 0.4  # a box this sure is worth a finer decoding
     likely: float = 0.75  # weaker boxes are believed only in a photo that has a face this sure
     convincing: float = 0.95  # without a face this sure, the photo is tried on its side and upside down
-    narrowest: float = 2.5  # long side over short; on a flat, dark patch the verifier runs wild and draws a sliver
+    narrowest: float | None = None  # long side over short, for a verifier that draws slivers on flat, dark patches
     same_place: float = 0.3  # intersection over union from which two proposals are one
     same_face: float = 0.55  # share of the smaller box inside the other from which two faces are one
     size_slack: float = 0.75  # a box is only an estimate, so faces down to this share of the default size are kept
@@ -82,8 +82,15 @@ class TwoStageDetector:
             raise OptionError(f"min_face must be at least {floor} for a photo of this size.")
         return self.working_face / (min_face or default_min_face(photo.width, photo.height))
 
+    def finer_scale(self, photo: Photo, min_face: float | None) -> float:
+        """0 if there is to be no finer look."""
+        if min_face or not self.smallest_face:
+            return 0
+        return min(self.working_face / self.smallest_face, math.sqrt(self.most_pixels / (photo.width * photo.height)))
+
     def load(self, photo: Photo, min_face: float | None = None) -> Photo:
-        return photo.at(self.scale(photo, min_face))
+        """Fine enough for the finer look too: a JPEG takes little longer so, and a second decoding as long again."""
+        return photo.at(max(self.scale(photo, min_face), self.finer_scale(photo, min_face)))
 
     def smallest_by_default(self, photo: Photo) -> float:
         return min(self.size_slack * default_min_face(photo.width, photo.height), self.smallest_face or math.inf)
@@ -106,12 +113,13 @@ class TwoStageDetector:
 
     def frames(self, photo: Photo, shrunken: Pixels, turns: int, marks: Floats) -> Floats:
         """Where on the photo the verifier looks for each mark."""
-        size, angle = np.rot90(shrunken, turns).shape[1::-1], turns * math.pi / 2
+        size, angle = shrunken.shape[:2] if turns % 2 else shrunken.shape[1::-1], turns * math.pi / 2
         middles = to_photo(square_frame((0.5, 0.5), 1, angle), marks[:, :2] / size)
         middles *= (photo.width, photo.height)
         sides = marks[:, 2] * self.view.context * max(photo.width, photo.height) / max(size)
-        frames = [square_frame(middle, side, angle) for middle, side in zip(middles, sides, strict=True)]
-        return np.array(frames).reshape(-1, 2, 3)
+        frames: Floats = sides[:, None, None] * square_frame((0, 0), 1, angle)
+        frames[:, :, 2] += middles
+        return frames
 
     def check(self, photo: Photo, frames: Floats, gain: float = 1.0) -> tuple[Floats, Floats, Floats]:
         """The verifier's logits, boxes and landmarks for one or more frames, brightened by `gain`."""

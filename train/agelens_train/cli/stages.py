@@ -1,6 +1,8 @@
 """The commands that train the networks and the aging model."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, astuple, replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,15 +15,20 @@ from agelens.bundle.writing import Draft, replaceable_files
 from agelens_train.cache import checkpoint_folder
 from agelens_train.cli.options import CACHE, Base, Cache, Data, Estimated, Out, Pretrained, Steps, write_bundle
 from agelens_train.datasets.portraits import counts
+from agelens_train.datasets.scenes import trained_on
 from agelens_train.errors import DataError
-from agelens_train.inputs import Inputs
+from agelens_train.inputs import Inputs, photos_in
 
-_DETECTOR_PORTRAITS = 5000  # of each source, about
+_DETECTOR_PORTRAITS, _DETECTOR_PHOTOS = 5000, 3000  # of each source, about
 
 
 def _face_items(rows: pd.DataFrame) -> list[tuple[Any, ...]]:
     """Each row whole, path first. The landmarks stand for the detector that found them."""
     return list(rows.set_index("path").itertuples(name=None))
+
+
+def _thinned(paths: Sequence[Path], about: int) -> list[Path]:
+    return list(paths[:: max(1, len(paths) // about)])
 
 
 def detector(
@@ -33,12 +40,20 @@ def detector(
             "--labeller", "--teacher", exists=True, help="A YuNet .onnx file, to label landmarks and portraits."
         ),
     ],
+    unlabelled: Annotated[
+        list[Path] | None, typer.Option(exists=True, help="A folder, or a CSV of files, for the labeller to label.")
+    ] = None,
+    faceless: Annotated[
+        list[Path] | None, typer.Option(exists=True, help="The same, of photos without people, for hard negatives.")
+    ] = None,
+    base: Annotated[Path | None, typer.Option(help="The bundle for --warm-start.", show_default="the default")] = None,
+    warm_start: Annotated[bool, typer.Option(help="Go on from the weights of the base's detector.")] = False,
     steps: Steps = None,
     pretrained: Pretrained = True,
     cache: Cache = CACHE,
 ) -> None:
     """Train the face detector on a CSV of scenes with boxes, and any portraits. Needs torch."""
-    from agelens_train.networks.detector import PROPOSER, VERIFIER, train_detector
+    from agelens_train.networks.detector import PROPOSER, VERIFIER, Sources, train_detector
     from agelens_train.networks.labeller import Labeller
 
     replaceable_files(out)
@@ -49,15 +64,21 @@ def detector(
     if not scenes:
         raise DataError("The detector needs a CSV headed file,x,y,width,height,invalid,split with train rows.")
     by_source = inputs.portraits[inputs.portraits["split"].isin(("train", ""))].groupby("source", sort=False)["path"]
-    chosen = {str(name): list(paths)[:: max(1, len(paths) // _DETECTOR_PORTRAITS)] for name, paths in by_source}
-    portraits = [path for paths in chosen.values() for path in paths]
+    portraits = {str(name): _thinned(list(paths), _DETECTOR_PORTRAITS) for name, paths in by_source}
+    photos = {each.resolve().stem: _thinned(photos_in(each), _DETECTOR_PHOTOS) for each in unlabelled or ()}
+    empty = {each.resolve().stem: [x for x in photos_in(each) if trained_on(x)] for each in faceless or ()}
+    paths = [list(chain(*each.values())) for each in (portraits, photos, empty)]
+    start = Folder(base) if warm_start else None
     schedules = [replace(each, steps=steps or each.steps) for each in (PROPOSER, VERIFIER)]
-    items = [*map(astuple, scenes), *((path,) for path in (*portraits, labeller))]
-    folder = checkpoint_folder(cache, items, schedules, pretrained)
-    trained = train_detector(scenes, held_out, portraits, Labeller(labeller), folder, *schedules, pretrained=pretrained)
+    settings: dict[str, Any] = dict(zip(("proposer", "verifier"), map(asdict, schedules), strict=True))
+    settings |= {"warm_start": start.id} if start else {}
+    items = [*map(astuple, scenes), *((path,) for path in chain(*paths, [labeller]))]
+    folder = checkpoint_folder(cache, items, list(map(len, paths)), settings, pretrained)
+    shots, earlier = Sources(scenes, *paths).shots(Labeller(labeller)), start and start.stage("detector")
+    trained = train_detector(shots, held_out, folder, *schedules, start=earlier, pretrained=pretrained)
     draft = Draft()
-    used = {name: len(each) for name, each in (inputs.scenes("train") | chosen).items()}
-    draft.add("detector", trained, dict(zip(("proposer", "verifier"), map(asdict, schedules), strict=True)), used)
+    used = inputs.scenes("train") | portraits | photos | empty
+    draft.add("detector", trained, settings, {name: len(each) for name, each in used.items()})
     write_bundle(draft, out)
 
 

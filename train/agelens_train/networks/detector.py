@@ -1,67 +1,99 @@
 """Trains the detector: label, train the proposer, collect its mistakes, train the verifier twice, calibrate."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from rich.console import Console
 from rich.progress import track
 from sklearn.linear_model import LogisticRegression
+from torch import Tensor
 
 from agelens.vision.decode import decode
 from agelens.vision.network import Network
+from agelens.vision.photo import Photo
 from agelens.vision.two_stage import TwoStageDetector
 from agelens_train.datasets.scenes import Scene
 from agelens_train.evaluation.detection import COUNTED_FROM, verdicts
 from agelens_train.networks.export import quantized, to_onnx
 from agelens_train.networks.hard_negatives import hard_negatives, hardest_repeated
 from agelens_train.networks.labeller import Labelled, Labeller
-from agelens_train.networks.loop import Schedule, train
-from agelens_train.networks.proposer import SIDE, Proposer, Shot, proposer_loss, proposer_sample
+from agelens_train.networks.loop import Item, Sampler, Schedule, train
+from agelens_train.networks.proposer import SIDE, Proposer, Shot, Shots, proposer_loss, proposer_sample, taught
 from agelens_train.networks.verifier import VIEW, verifier_loss, verifier_network, verifier_sample
+from agelens_train.networks.warm_start import load_exported
 
-PROPOSER = Schedule(steps=14_000, batch=64, learning_rate=4e-3, muon_learning_rate=0.008)
-VERIFIER = Schedule(steps=6_000, batch=96, learning_rate=1.5e-3, muon_learning_rate=0.004)
+PROPOSER = Schedule(steps=14_000, batch=64, learning_rate=2.5e-3, muon_learning_rate=0.005)
+VERIFIER = Schedule(steps=6_000, batch=96, learning_rate=1e-3, muon_learning_rate=0.003)
 _WORKING_FACE = 16
 _MIN_PROPOSAL = -0.25
-_MIN_MINED = -1.4  # lower than when serving, to collect more mistakes
+_MIN_MINED = -1.1  # lower than when serving, to collect more mistakes
 _THRESHOLD = 0.77
 
 
+@dataclass(frozen=True)
+class Sources:
+    scenes: Sequence[Scene]
+    portraits: Sequence[Path]
+    unlabelled: Sequence[Path]
+    faceless: Sequence[Path]
+
+    def shots(self, labeller: Labeller) -> Shots:
+        def labelled(label: Callable[[Item], Labelled | None], items: Sequence[Item], what: str) -> list[Shot]:
+            labels = map(label, track(items, f"Labelling {what}", console=Console(stderr=True)))
+            return [_in_memory(each) for each in labels if each]
+
+        return Shots(
+            labelled(labeller.scene, self.scenes, "scenes") + labelled(labeller.unlabelled, self.unlabelled, "photos"),
+            labelled(labeller.portrait, self.portraits, "portraits"),
+            labelled(labeller.faceless, self.faceless, "faceless photos"),
+        )
+
+
 def train_detector(
-    scenes: Sequence[Scene],
+    shots: Shots,
     held_out: Sequence[Scene],
-    portraits: Sequence[Path],
-    labeller: Labeller,
     folder: Path,
     proposing: Schedule,
     verifying: Schedule,
     *,
+    start: TwoStageDetector | None,
     pretrained: bool,
 ) -> TwoStageDetector:
-    console = Console(stderr=True)
-    wide = [_in_memory(labeller.scene(scene)) for scene in track(scenes, "Labelling scenes", console=console)]
-    labelled = map(labeller.portrait, track(portraits, "Labelling portraits", console=console))
-    close = [_in_memory(labels) for labels in labelled if labels]
-
-    model = train(Proposer(), partial(proposer_sample, wide, close), proposer_loss, proposing, folder / "proposer.pt")
-    proposer = Network(to_onnx(model, SIDE, any_size=True))
+    model, sampler = Proposer(), partial(proposer_sample, shots)
+    if start:
+        load_exported(model, start.proposer, _examples(sampler))
+    model = train(model, sampler, proposer_loss, proposing, folder / "proposer.pt")
+    proposer = quantized(to_onnx(model, SIDE, any_size=True), sampler)
     detector = TwoStageDetector(proposer, proposer, VIEW, _WORKING_FACE, _MIN_MINED, np.zeros(3), _THRESHOLD)
 
-    negatives, checker = hard_negatives(detector, wide + close[::8]), verifier_network(pretrained)
+    negatives = hard_negatives(detector, [*shots.scenes, *shots.portraits[::8], *shots.faceless])
+    checker, exported = verifier_network(pretrained and not start), start and start.verifier
+    if exported:
+        load_exported(checker, exported, _examples(partial(verifier_sample, shots, negatives)))
     for name in ("verifier", "verifier-again"):
-        negatives = negatives if name == "verifier" else hardest_repeated(detector, negatives)
-        sampler = partial(verifier_sample, wide, close, negatives)
-        checker = train(checker, sampler, verifier_loss, verifying, folder / f"{name}.pt")
-        detector = replace(detector, verifier=Network(to_onnx(checker, VIEW.side)))
-    quick = quantized(proposer.model, partial(proposer_sample, wide, close))
-    return calibrated(replace(detector, proposer=quick, min_proposal=_MIN_PROPOSAL), held_out)
+        shown = hardest_repeated(replace(detector, verifier=exported), negatives) if exported else negatives
+        checker = train(
+            checker, partial(verifier_sample, shots, shown), verifier_loss, verifying, folder / f"{name}.pt"
+        )
+        exported = Network(to_onnx(checker, VIEW.side))
+    return calibrated(replace(detector, verifier=exported, min_proposal=_MIN_PROPOSAL), held_out)
+
+
+def _examples(sampler: Sampler) -> Tensor:
+    random = np.random.default_rng(0)
+    return torch.from_numpy(np.array([sampler(random)[0] for _ in range(256)]))
 
 
 def _in_memory(labels: Labelled) -> Shot:
-    photo = decode(labels.path).at(1)
+    """No finer than the verifier's view of its smallest face needs, which halves the memory."""
+    photo = decode(labels.path)
+    smallest = labels.boxes[taught(labels), 2:].max(axis=1).min(initial=min(photo.width, photo.height) / 2.5)
+    pixels = photo.pixels(VIEW.side / smallest)
+    photo = Photo(photo.width, photo.height, lambda _: pixels).at(1)
     photo.pixels(1 / 32)  # the whole pyramid now, so that the sampling process shares it
     return photo, labels
 

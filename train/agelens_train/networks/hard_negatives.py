@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
 import cv2
 import numpy as np
@@ -15,31 +16,33 @@ from agelens_train.networks.proposer import Shot
 
 HardNegative = tuple[Photo, Floats]
 _TEXTURE_SIDE = 320
-_SCENES_A_TEXTURE = 3
-_HARDEST_SHARE, _HARDEST_REPEATS = 0.15, 4
+_SCENES_A_TEXTURE = 10
+_HARDEST_SHARE, _HARDEST_REPEATS = 0.1, 5
 
 
 def hard_negatives(detector: TwoStageDetector, shots: Sequence[Shot]) -> list[HardNegative]:
     """From upright and turned photos, and from made-up textures."""
     found = []
     for index, (photo, labels) in enumerate(shots):
-        for min_face, turns in ((20 if index % 4 == 1 else 40, 0), (60, 1 + index % 3)):
+        for min_face, turns in ((24 if index % 2 else 40, 0), (60, 1 + index % 3)):
             frames, _ = detector.candidates(photo, detector.shrink(photo, min_face), turns)
             sizes = np.abs(frames[:, :, :2]).sum(axis=2) / detector.view.context
             boxes = boxes_around(to_photo(frames, np.array([[0.5, 0.5]]))[:, 0], sizes)
-            found += [(photo, frame) for frame in frames[overlaps(boxes, labels.boxes).max(axis=1) < 0.15]]
+            found += [(photo, frame) for frame in frames[overlaps(boxes, labels.boxes).max(axis=1, initial=0) < 0.15]]
     for seed in range(len(shots) // _SCENES_A_TEXTURE):
         photo = texture(np.random.default_rng(seed))
         found += [(photo, frame) for frame in detector.candidates(photo, detector.shrink(photo, 24))[0][:12]]
-        # A nearly flat patch too: the proposer marks few, so the verifier would never meet one.
+        # Nearly flat patches too, one of them dark: the proposer marks few, so the verifier would never meet one.
         x, y = np.random.default_rng(seed).uniform(0, _TEXTURE_SIDE, 2)
-        found.append((photo, square_frame((x, y), 8)))
+        dark = Photo.of(photo.pixels()[:32, :32] // (2 + seed % 30))
+        found += [(photo, square_frame((x, y), 8)), (dark, square_frame((16, 16), 4 + seed % 41))]
     return found
 
 
 def hardest_repeated(detector: TwoStageDetector, negatives: Sequence[HardNegative]) -> list[HardNegative]:
     """All of them, with those that fool the verifier most several times over."""
-    logits = np.array([detector.check(photo, frame[None])[0][0] for photo, frame in negatives])
+    by_photo = groupby(negatives, lambda negative: negative[0])
+    logits = np.concatenate([detector.check(photo, np.array([x for _, x in each]))[0] for photo, each in by_photo])
     hardest = np.argsort(-logits)[: int(_HARDEST_SHARE * len(negatives))]
     return [*negatives, *(_HARDEST_REPEATS * [negatives[index] for index in hardest])]
 
