@@ -48,6 +48,7 @@ FORMAT_1_KINDS: dict[str, Json] = {
         "kind": "two_stage_detector",
         "view": {"kind": "box_view", "side": 56, "context": 1.45, "detail": 80, "fill": 114},
         "plausible": 0.4,
+        "ample_detail": 80,
         "likely": 0.75,
         "convincing": 0.95,
         "narrowest": 2.5,

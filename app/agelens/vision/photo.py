@@ -8,18 +8,20 @@ import cv2
 import numpy as np
 
 from agelens.arrays import Floats, Pixels
+from agelens.vision.unread import Unread, whole
 
 FILL = 114  # the usual grey level beyond a photo's edge
 GREY = (FILL, FILL, FILL)
 _SOURCE_PIXELS_PER_CROP_PIXEL = 1.5
 _ENLARGED_BELOW = 0.8  # source pixels a crop pixel; so few cannot alias
-_Pyramid = dict[int, Pixels]  # by halvings; the finest was decoded, and the rest halved from it
+_Pyramid = dict[int, Pixels | Unread]  # by halvings; the finest was decoded, and the rest halved from it
+_Decode = Callable[[int], Pixels | Unread]
 
 
 class _Decodings:
     """Remembers what a decoder gave, each with the levels that were halved from it."""
 
-    def __init__(self, long_side: int, decode: Callable[[int], Pixels]) -> None:
+    def __init__(self, long_side: int, decode: _Decode) -> None:
         self._long_side, self._decode = long_side, decode
         self._by_request: dict[int, _Pyramid] = {}
 
@@ -41,7 +43,7 @@ class Photo:
     returns keeps to its own resolution.
     """
 
-    def __init__(self, width: int, height: int, decode: Callable[[int], Pixels]) -> None:
+    def __init__(self, width: int, height: int, decode: _Decode) -> None:
         self.width, self.height = width, height
         self.profile: bytes | None = None  # the ICC profile of its RGB pixels, for pictures that are made from them
         self._decodings = _Decodings(max(width, height), decode)
@@ -51,26 +53,35 @@ class Photo:
     def of(cls, pixels: Pixels) -> "Photo":
         return cls(pixels.shape[1], pixels.shape[0], lambda _: pixels)
 
+    def holds(self, scale: float) -> bool:
+        return bool(self._pyramids) and min(self._pyramids[-1]) <= _halvings(scale)
+
     def at(self, scale: float) -> "Photo":
         """The photo held at `scale` of its full resolution or more; itself, if it is already."""
-        if self._pyramids and min(self._pyramids[-1]) <= _halvings(scale):
+        if self.holds(scale):
             return self
         finer = copy.copy(self)
         finer._pyramids = (*self._pyramids, self._decodings.get(_halvings(scale)))
+        if not self._pyramids:  # the first is looked at all over; a finer one, perhaps only at the faces
+            _read_whole(finer._pyramids[0])
         return finer
 
     def pixels(self, scale: float = 1.0) -> Pixels:
         """The smallest level of the pyramid that has `scale` of the full resolution."""
-        return self.at(scale)._level(scale)
+        return whole(self.at(scale)._level(scale, all_of_it=True))
 
-    def _level(self, scale: float) -> Pixels:
+    def _level(self, scale: float, all_of_it: bool = False) -> Pixels | Unread:
         """As `pixels`, but no finer than the resolution that is held."""
         if not self._pyramids:
             return self.pixels(scale)
         wanted = max(_halvings(scale), min(self._pyramids[-1]))
         levels = next(pyramid for pyramid in self._pyramids if min(pyramid) <= wanted)
+        # Only an even size can be halved part by part with the same result.
+        if all_of_it or any(side % 2 ** (wanted - min(levels)) for side in levels[min(levels)].shape[:2]):
+            _read_whole(levels)
         for level in range(max(levels), wanted):
-            levels[level + 1] = halved(levels[level])
+            finer = levels[level]
+            levels[level + 1] = _halved_when_read(finer) if isinstance(finer, Unread) else halved(finer)
         return levels[wanted]
 
     def crop(self, frame: Floats, side: int, border: int = cv2.BORDER_CONSTANT, fill: int = FILL) -> Pixels:
@@ -83,9 +94,9 @@ class Photo:
         # OpenCV warps only sources under 32,768 pixels a side, so it gets just the region.
         left, top = (max(0, int(o + min(a, 0) + min(b, 0)) - 2) for o, a, b in ((x, ax, bx), (y, ay, by)))
         right, bottom = (max(0, int(o + max(a, 0) + max(b, 0)) + 3) for o, a, b in ((x, ax, bx), (y, ay, by)))
-        region = source[top:bottom, left:right]
-        if not region.size:
+        if top >= min(bottom, source.shape[0]) or left >= min(right, source.shape[1]):
             return np.full((side, side, 3), fill, np.uint8)
+        region = source[top:bottom, left:right]
         size = side if math.hypot(ax, ay) < _ENLARGED_BELOW * side else 2 * side
         matrix = np.array([
             [ax / size, bx / size, x - left + (ax + bx) / (2 * size) - 0.5],
@@ -94,6 +105,20 @@ class Photo:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         warped = cv2.warpAffine(region, matrix, (size, size), flags=flags, borderMode=border, borderValue=(fill,) * 3)
         return warped if size == side else cv2.resize(warped, (side, side), interpolation=cv2.INTER_AREA)
+
+
+def _read_whole(levels: _Pyramid) -> None:
+    if isinstance(pixels := levels[finest := min(levels)], Unread):
+        read = whole(pixels)
+        levels.clear()
+        levels[finest] = read
+
+
+def _halved_when_read(pixels: Unread) -> Unread:
+    def read(rows: slice, columns: slice) -> Pixels:
+        return halved(pixels[2 * rows.start : 2 * rows.stop, 2 * columns.start : 2 * columns.stop])
+
+    return Unread((pixels.shape[0] // 2, pixels.shape[1] // 2), read)
 
 
 def _halvings(scale: float) -> int:

@@ -75,7 +75,11 @@ class Search:
         for sideways in self._sideways(look, faces):
             faces = self._merged(faces, self._further(sideways, faces, detector.convincing))
         too_small = len(self._merged(faces, self.too_small, ahead=0)) - len(faces)
-        return Detections(self.photo, sorted(faces, key=lambda face: -face.box[2] * face.box[3]), too_small)
+        return Detections(self._ample(faces), sorted(faces, key=lambda face: -face.box[2] * face.box[3]), too_small)
+
+    def _ample(self, faces: list[Detection]) -> Photo:
+        """One decoding that serves them all, where each face in turn would ask for a finer one."""
+        return self.photo.at(self.detector.ample_detail / min(map(_size, faces))) if faces else self.photo
 
     def _gain(self, shrunken: Pixels) -> float:
         levels = shrunken[::4, ::4].ravel()
@@ -105,7 +109,10 @@ class Search:
     def _finer(self, look: _Look, faces: list[Detection]) -> _Look | None:
         """Where there are faces near the first look's limit, or no face but proposals of that size."""
         detector, photo = self.detector, self.photo
-        scale = detector.finer_scale(photo, self.min_face)
+        if self.min_face or not detector.smallest_face:
+            return None
+        affordable = math.sqrt(detector.most_pixels / (photo.width * photo.height))
+        scale = min(detector.working_face / detector.smallest_face, affordable)
         if scale < _WORTH_ANOTHER_SCALE * self.scale:
             return None
         if seen := faces + self.too_small:
@@ -114,7 +121,8 @@ class Search:
             wanted = any(look.strong[:, 2] < detector.faint_below * detector.working_face)
         if not wanted:
             return None
-        return replace(look, shrunken=detector.scaled(photo, scale))
+        self.photo = self._ample(seen).at(scale)
+        return replace(look, shrunken=detector.scaled(self.photo, scale))
 
     def _sideways(self, look: _Look, faces: list[Detection]) -> list[_Look]:
         """For someone who lies or leans beside the others, and so has a face of about their size."""
@@ -150,11 +158,8 @@ class Search:
         for index in np.flatnonzero(small & (confidence >= detector.likely)):
             self.too_small.append(Detection(boxes[index], float(confidence[index]), landmarks[index]))
         plausible = (confidence >= detector.plausible) & ~small
-        if (
-            plausible.any()
-            and (finer := self.photo.at(detector.view.detail / sizes[plausible].min())) is not self.photo
-        ):
-            self.photo = finer
+        if plausible.any() and not self.photo.holds(detector.view.detail / (least := sizes[plausible].min())):
+            self.photo = self.photo.at(max(detector.view.detail, detector.ample_detail) / least)
             return self._verified(frames[plausible], proposed[plausible], gain)
         eligible = confidence >= min(detector.doubtful, detector.threshold)
         kept = [each for each in detector.distinct(boxes, logits, eligible) if not small[each]]

@@ -37,6 +37,7 @@ class TwoStageDetector:
     evidence: Floats  # weights of the proposer's logit, the verifier's, and 1
     threshold: float  # the least confidence of a face
     plausible: float = 0.4  # a box this sure is worth a finer decoding
+    ample_detail: float = 100  # pixels across a face that such a decoding gives: enough for the later stages too
     likely: float = 0.75  # weaker boxes are believed only in a photo that has a face this sure
     convincing: float = 0.95  # without a face this sure, the photo is tried on its side and upside down
     narrowest: float | None = None  # long side over short, for a verifier that draws slivers on flat, dark patches
@@ -82,15 +83,8 @@ class TwoStageDetector:
             raise OptionError(f"min_face must be at least {floor} for a photo of this size.")
         return self.working_face / (min_face or default_min_face(photo.width, photo.height))
 
-    def finer_scale(self, photo: Photo, min_face: float | None) -> float:
-        """0 if there is to be no finer look."""
-        if min_face or not self.smallest_face:
-            return 0
-        return min(self.working_face / self.smallest_face, math.sqrt(self.most_pixels / (photo.width * photo.height)))
-
     def load(self, photo: Photo, min_face: float | None = None) -> Photo:
-        """Fine enough for the finer look too: a JPEG takes little longer so, and a second decoding as long again."""
-        return photo.at(max(self.scale(photo, min_face), self.finer_scale(photo, min_face)))
+        return photo.at(self.scale(photo, min_face))
 
     def smallest_by_default(self, photo: Photo) -> float:
         return min(self.size_slack * default_min_face(photo.width, photo.height), self.smallest_face or math.inf)

@@ -74,7 +74,7 @@ def detector(
     settings |= {"warm_start": start.id} if start else {}
     items = [*map(astuple, scenes), *((path,) for path in chain(*paths, [labeller]))]
     folder = checkpoint_folder(cache, items, list(map(len, paths)), settings, pretrained)
-    shots, earlier = Sources(scenes, *paths).shots(Labeller(labeller)), start and start.stage("detector")
+    shots, earlier = Sources(scenes, *paths).shots(Labeller(labeller)), start.stage("detector") if start else None
     trained = train_detector(shots, held_out, folder, *schedules, start=earlier, pretrained=pretrained)
     draft = Draft()
     used = inputs.scenes("train") | portraits | photos | empty

@@ -71,7 +71,7 @@ def train_detector(
     detector = TwoStageDetector(proposer, proposer, VIEW, _WORKING_FACE, _MIN_MINED, np.zeros(3), _THRESHOLD)
 
     negatives = hard_negatives(detector, [*shots.scenes, *shots.portraits[::8], *shots.faceless])
-    checker, exported = verifier_network(pretrained and not start), start and start.verifier
+    checker, exported = verifier_network(pretrained and not start), start.verifier if start else None
     if exported:
         load_exported(checker, exported, _examples(partial(verifier_sample, shots, negatives)))
     for name in ("verifier", "verifier-again"):

@@ -15,7 +15,7 @@ from agelens_train.networks.loop import Sample, drawn
 from agelens_train.networks.mobilenet import Regressor
 from agelens_train.networks.proposer import Shots, flawed, tilt, worn
 
-VIEW = BoxView(side=56, context=1.45, detail=80)
+VIEW = BoxView(side=56, context=1.45, detail=36)
 _OUTPUTS = 15  # logit; log width and height; centre and five landmarks, from the crop's middle
 _TAME = 0.4  # where there is no face, the outputs that place one are kept within this
 

@@ -8,7 +8,7 @@ decoder, so that broken or bulky metadata cannot cost a sound picture. Pillow's 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO
 
 import numpy as np
@@ -19,8 +19,9 @@ from agelens.errors import AgelensError, EmptyImageError, NotAnImageError, TooLa
 from agelens.limits import MAX_BYTES, MAX_PIXELS
 from agelens.vision.decode.colour import rgb, rgb_profile
 from agelens.vision.decode.formats import reader_for
-from agelens.vision.decode.orientation import is_sideways, upright
+from agelens.vision.decode.orientation import is_sideways, upright, upright_when_read
 from agelens.vision.photo import Photo
+from agelens.vision.unread import Unread
 
 ImageSource = bytes | str | os.PathLike[str] | IO[bytes] | Image.Image | Pixels
 _BYTES_A_READ = 2**20
@@ -131,9 +132,12 @@ def _from_bytes(data: bytes, max_bytes: int, max_pixels: int, admit: Admit | Non
         peak = width * height * max(stored.bytes_a_pixel, _TURNING_BYTES_A_PIXEL)
         admit(Header(width * height, stored.format, round(peak) + 2 * len(data) + min(_DECODER_BYTES, round(peak))))
 
-    def pixels(halvings: int) -> Pixels:
-        with _decoder_errors():
-            return upright(stored.pixels(halvings), stored.orientation)
+    @_decoder_errors()
+    def pixels(halvings: int) -> Pixels | Unread:
+        decoded = stored.pixels(halvings)
+        if isinstance(decoded, Unread):
+            return upright_when_read(replace(decoded, read=_decoder_errors()(decoded.read)), stored.orientation)
+        return upright(decoded, stored.orientation)
 
     photo = Photo(height, width, pixels) if is_sideways(stored.orientation) else Photo(width, height, pixels)
     photo.profile = rgb_profile(stored.profile)

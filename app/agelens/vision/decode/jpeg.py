@@ -4,6 +4,7 @@ import io
 import re
 import struct
 from collections.abc import Iterator
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -15,10 +16,12 @@ from agelens.arrays import Pixels
 from agelens.vision.decode.colour import rgb
 from agelens.vision.decode.orientation import orientation_in
 from agelens.vision.decode.stored import AS_STORED, Stored, opencv
+from agelens.vision.decode.top_down import MOST_PIXELS, TopDown
+from agelens.vision.unread import Unread
 
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # those that a length follows
 _FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
-_PROGRESSIVE = {0xC2, 0xCA}
+_BASELINE, _PROGRESSIVE = 0xC0, {0xC2, 0xCA}
 _SCAN, _APP1, _APP2, _ADOBE = 0xDA, 0xE1, 0xE2, 0xEE
 _END = b"\xff\xd9"
 _REDUCED = (0, cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_GRAYSCALE_4, cv2.IMREAD_REDUCED_GRAYSCALE_8)
@@ -48,16 +51,23 @@ def read(data: bytes) -> Stored:
     has_end = data.rfind(_END, scans_start) >= 0
     by_opencv = has_end and not (components == 4 and profile)
 
-    def pixels(halvings: int) -> Pixels:
+    def bare() -> bytes:
+        needed = b"".join(data[each.start : each.start + 4 + len(each.body)] for each in header if _is_needed(each))
+        return data[:2] + needed + data[scans_start:].rstrip(b"\0")  # an unfinished download ends in zeros
+
+    def pixels(halvings: int) -> Pixels | Unread:
         halvings = max(0, min(halvings, 3, (max(width, height) // _SMALLEST_DRAFT).bit_length() - 1))
         if by_opencv:
-            return opencv(data, _REDUCED[halvings] | AS_STORED)
+            at_once = partial(opencv, data, _REDUCED[halvings] | AS_STORED)
+            plain = frame.marker == _BASELINE and components == 3 and not metadata(_ADOBE, b"")
+            if plain and max(width, height) >= 2 * _SMALLEST_DRAFT and width * height <= MOST_PIXELS:
+                shape = -(-height >> halvings), -(-width >> halvings)
+                return Unread(shape, TopDown(lambda: _drafted(bare(), frame, halvings), shape, at_once))
+            return at_once()
         # Pillow applies a profile, and unlike OpenCV prints nothing about a missing end.
-        needed = b"".join(data[each.start : each.start + 4 + len(each.body)] for each in header if _is_needed(each))
-        bare = data[:2] + needed + data[scans_start:].rstrip(b"\0")  # an unfinished download ends in zeros
-        if not has_end and not _lacks_only_its_end(bare, frame):
+        if not has_end and not _lacks_only_its_end(bare(), frame):
             raise ValueError("too much of it is missing")
-        return rgb(_drafted(bare + _END, frame, halvings), profile)
+        return rgb(_drafted(bare() + _END, frame, halvings), profile)
 
     # A progressive file's coefficients are all held until its last scan.
     bytes_a_pixel = (6 if by_opencv else 7.5) + (2 * components - 2 if frame.marker in _PROGRESSIVE else 0)

@@ -9,6 +9,7 @@ from PIL import ExifTags
 
 from agelens.arrays import Pixels
 from agelens.vision.decode.directory import Tiff
+from agelens.vision.unread import Unread
 
 # By EXIF orientation: whether to transpose, then OpenCV's code for the flip.
 _UPRIGHT: dict[object, tuple[bool, int | None]] = {
@@ -32,6 +33,18 @@ def orientation_in(exif: bytes, xmp: bytes) -> int | None:
 
 def is_sideways(orientation: object) -> bool:
     return _UPRIGHT.get(orientation, (False, None))[0]
+
+
+def upright_when_read(pixels: Unread, orientation: object) -> Unread:
+    sideways, flip = _UPRIGHT.get(orientation, (False, None))
+    height, width = pixels.shape[::-1] if sideways else pixels.shape
+
+    def read(rows: slice, columns: slice) -> Pixels:
+        rows = slice(height - rows.stop, height - rows.start) if flip in (0, -1) else rows
+        columns = slice(width - columns.stop, width - columns.start) if flip in (1, -1) else columns
+        return upright(pixels[columns, rows] if sideways else pixels[rows, columns], orientation)
+
+    return Unread((height, width), read)
 
 
 def upright(pixels: Pixels, orientation: object) -> Pixels:

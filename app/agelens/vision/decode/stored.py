@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from agelens.arrays import Pixels
+from agelens.vision.unread import Unread
 
 AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
 
@@ -17,7 +18,7 @@ class Stored:
 
     format: str
     size: tuple[int, int]
-    pixels: Callable[[int], Pixels]  # RGB, halved at most that many times
+    pixels: Callable[[int], Pixels | Unread]  # RGB, halved at most that many times
     bytes_a_pixel: float  # the decoder's peak memory, as `python -m bench.decoding` measures it
     orientation: int | None = None  # EXIF's code
     profile: bytes | None = None  # ICC
