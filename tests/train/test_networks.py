@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import skimage.data
+from PIL import Image
 
 from agelens import Estimator, Progressor
 from agelens.bundle.folder import Folder
 from agelens.vision.decode import decode
+from agelens.vision.geometry import square_frame
 from agelens.vision.network import Network
 from tests.support import SHARED, admiral, astronaut, both, run
 
@@ -21,6 +24,9 @@ def test_the_detector_trains_and_exports(tmp_path, research_rows):
         tmp_path / "scenes.csv", index=False
     )
     research_rows("utkface", "val").head(20).assign(split="train").to_csv(tmp_path / "faces.csv", index=False)
+    for folder, photo in (("people", both()), ("things", Image.fromarray(skimage.data.chelsea()))):
+        (tmp_path / folder).mkdir()
+        photo.save(tmp_path / folder / "photo.jpg")
     labeller = SHARED / "peers" / "yunet_n_dynamic.onnx"
     run(
         "agelens_train",
@@ -29,16 +35,42 @@ def test_the_detector_trains_and_exports(tmp_path, research_rows):
         "faces.csv",
         "--out",
         "new",
-        "--labeller",
-        labeller,
+        *("--labeller", labeller, "--unlabelled", "people", "--faceless", "things"),
         *QUICK,
         cwd=tmp_path,
     )
+    assert Folder(tmp_path / "new").manifest.training_data["detector"].keys() == {"scenes", "faces", "people", "things"}
     detector = Folder(tmp_path / "new").stage("detector")
     assert detector.proposer(np.zeros((1, 48, 160, 3), np.uint8)).shape == (1, 4, 6, 20)
     _, boxes, landmarks = detector.check(decode(admiral()), np.array([[[300.0, 0, 100], [0, 300, 50]]]))
     assert np.abs(landmarks - (250, 200)).max() < 150
     assert 100 < boxes[0, 3] < 300
+
+
+def test_the_labeller_teaches_sure_faces_and_none_from_a_faceless_photo(tmp_path):
+    from agelens_train.networks.labeller import Labeller
+
+    if not (yunet := SHARED / "peers" / "yunet_n_dynamic.onnx").exists():
+        pytest.skip("needs the peers' weights")
+    both().save(path := tmp_path / "both.jpg")
+    people, faceless = Labeller(yunet).unlabelled(path), Labeller(yunet).faceless(path)
+    assert people.valid.sum() == 2
+    assert np.isfinite(people.landmarks[people.valid]).all()
+    assert (len(faceless.boxes), faceless.valid.any()) == (2, False)
+
+
+def test_the_detector_s_networks_are_read_back_for_a_warm_start(estimator):
+    from agelens_train.networks.proposer import Proposer
+    from agelens_train.networks.verifier import verifier_network
+    from agelens_train.networks.warm_start import load_exported
+
+    detector, photo = estimator.bundle.detector, decode(both())
+    frames = np.array([square_frame((x, 170), side) for x in (220, 500, 770) for side in (160, 240, 330)])
+    for model, network in ((Proposer(), detector.proposer), (verifier_network(False), detector.verifier)):
+        crops = np.array([photo.crop(frame, 96 if network is detector.proposer else 56) for frame in frames])
+        load_exported(model, network, torch.from_numpy(crops))
+        given, expected = model(torch.from_numpy(crops)).detach().numpy(), network(crops)
+        assert np.abs(given - expected).mean() < 0.05 * expected.std()  # rounding to 8 bits is not read back
 
 
 def test_descriptor_fit_and_appearance_build_on_each_other(tmp_path, research_rows):
