@@ -27,7 +27,7 @@ from agelens_train.networks.verifier import VIEW, verifier_loss, verifier_networ
 from agelens_train.networks.warm_start import load_exported
 
 PROPOSER = Schedule(steps=14_000, batch=64, learning_rate=2.5e-3, muon_learning_rate=0.005)
-VERIFIER = Schedule(steps=6_000, batch=96, learning_rate=1e-3, muon_learning_rate=0.003)
+VERIFIER = Schedule(steps=5_000, batch=96, learning_rate=1e-3, muon_learning_rate=0.003)
 _WORKING_FACE = 16
 _MIN_PROPOSAL = -0.25
 _MIN_MINED = -1.1  # lower than when serving, to collect more mistakes

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from agelens.arrays import Pixels
 from agelens.vision.geometry import MIRRORED_LANDMARKS, centres, mirrored, square_frame, to_frame, within
 from agelens.vision.view import STANDARD_VIEW, BoxView
 from agelens_train.networks.hard_negatives import HardNegative
@@ -17,6 +19,7 @@ from agelens_train.networks.proposer import Shots, flawed, tilt, worn
 
 VIEW = BoxView(side=56, context=1.45, detail=36)
 _OUTPUTS = 15  # logit; log width and height; centre and five landmarks, from the crop's middle
+_OCCLUDED = 0.1  # share of the samples
 _TAME = 0.4  # where there is no face, the outputs that place one are kept within this
 
 
@@ -48,7 +51,20 @@ def verifier_sample(shots: Shots, negatives: Sequence[HardNegative], random: np.
         if not turns:
             target[1:3] = np.log(box[2:] / size)
             target[3:] = (to_frame(frame, np.vstack([centres(box), landmarks])) - 0.5).ravel()
-    return flawed(worn(photo.crop(frame, VIEW.side), placed * VIEW.side, random, covered), random, 0.07), target
+    pixels = worn(photo.crop(frame, VIEW.side), placed * VIEW.side, random, covered)
+    if random.random() < _OCCLUDED and negatives:
+        other, place = drawn(negatives, random)
+        pixels = _occluded(pixels, other.crop(place, VIEW.side), random)
+    return flawed(pixels, random, 0.07), target
+
+
+def _occluded(pixels: Pixels, other: Pixels, random: np.random.Generator) -> Pixels:
+    """Behind a round piece of another crop, which reaches at most to the middle, as a head or a hand in a crowd."""
+    radius, gap, angle = random.uniform((0.2, 0, 0), (0.9, 0.25, 2 * math.pi))
+    x, y = (0.5 + (radius + gap) * np.array([math.cos(angle), math.sin(angle)])) * VIEW.side
+    shape = np.zeros(pixels.shape[:2], np.float32)
+    cover = cv2.blur(cv2.circle(shape, (round(x), round(y)), round(radius * VIEW.side), [1], cv2.FILLED), (2, 2))
+    return cv2.blendLinear(other, pixels, cover, 1 - cover)
 
 
 def verifier_loss(output: Tensor, target: Tensor) -> dict[str, Tensor]:
