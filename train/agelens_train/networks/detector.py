@@ -26,8 +26,8 @@ from agelens_train.networks.proposer import SIDE, Proposer, Shot, Shots, propose
 from agelens_train.networks.verifier import VIEW, verifier_loss, verifier_network, verifier_sample
 from agelens_train.networks.warm_start import load_exported
 
-PROPOSER = Schedule(steps=14_000, batch=64, learning_rate=2.5e-3, muon_learning_rate=0.005)
-VERIFIER = Schedule(steps=5_000, batch=96, learning_rate=1e-3, muon_learning_rate=0.003)
+PROPOSER = Schedule(steps=10_000, batch=64, learning_rate=2.5e-3, muon_learning_rate=0.005)
+VERIFIER = Schedule(steps=4_000, batch=96, learning_rate=1e-3, muon_learning_rate=0.003)
 _WORKING_FACE = 16
 _MIN_PROPOSAL = -0.25
 _MIN_MINED = -1.1  # lower than when serving, to collect more mistakes

@@ -42,7 +42,9 @@ class Proposer(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.fine = nn.Sequential(ConvNorm(3, 16, 4, 4), ConvNorm(16, 32, 3, 2), _Residual(32))
+        # Patches of 4 x 4, with four pixels of a row as channels: 8-bit convolution is slow on three channels.
+        patches = nn.Sequential(nn.Conv2d(12, 16, (4, 1), (4, 1), bias=False), nn.BatchNorm2d(16), nn.ReLU())
+        self.fine = nn.Sequential(patches, ConvNorm(16, 32, 3, 2), _Residual(32))
         self.lateral = ConvNorm(32, 32, relu=False)
         self.coarse = nn.Sequential(
             ConvNorm(32, 48, 3, 2), _Residual(48), _Residual(48), _Residual(48), ConvNorm(48, 32, relu=False)
@@ -54,7 +56,7 @@ class Proposer(nn.Module):
         self.cells.bias.data[0] = -3
 
     def forward(self, pixels: Tensor) -> Tensor:
-        fine = self.fine(standardized(pixels))
+        fine = self.fine(standardized(pixels.reshape(*pixels.shape[:2], -1, 12)))
         cells: Tensor = self.cells(self.mix(self.lateral(fine) + self.upsample(self.coarse(fine))))
         return cells
 
