@@ -18,6 +18,11 @@ def at_once(data, scale):
         return decode(data).at(0.25).at(scale)
 
 
+def lowest_rows(photo):
+    """A part only, since the whole is never decoded from the top down."""
+    return photo.crop(square_frame((1000, photo.height - 90), 180), 180)
+
+
 @pytest.fixture
 def steps(monkeypatch):
     """The height of the decoding, once for each step that it takes."""
@@ -30,17 +35,17 @@ def steps(monkeypatch):
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize(("size", "subsampling"), [((3840, 400), 2), ((1923, 301), 0)])
-def test_crops_and_pixels_are_those_of_a_whole_decoding(orientation, size, subsampling):
+def test_crops_and_pixels_are_those_of_a_whole_decoding(orientation, size, subsampling, steps):
     data = saved(astronaut().resize(size), exif=exif(orientation), subsampling=subsampling)
     expected, random = at_once(data, 1), np.random.default_rng(orientation)
-    with patch.object(jpeg, "opencv", side_effect=AssertionError):
-        photo = decode(data).at(0.25).at(1)
-        for _ in range(12):
-            middle = random.uniform(-0.1, 1.1, 2) * (photo.width, photo.height)
-            frame = square_frame(middle, 2 ** random.uniform(3, 9), random.uniform(0, 6))
-            np.testing.assert_array_equal(photo.crop(frame, 32), expected.crop(frame, 32))
-        for scale in (0.5, 1):
-            np.testing.assert_array_equal(photo.pixels(scale), expected.pixels(scale))
+    photo = decode(data).at(0.25).at(1)
+    for side in (8, *2 ** random.uniform(3, 9, 12)):
+        middle = random.uniform(-0.1, 1.1, 2) * (photo.width, photo.height) if side > 8 else (150, 150)
+        frame = square_frame(middle, side, random.uniform(0, 6))
+        np.testing.assert_array_equal(photo.crop(frame, 32), expected.crop(frame, 32))
+    for scale in (0.5, 1):
+        np.testing.assert_array_equal(photo.pixels(scale), expected.pixels(scale))
+    assert steps
 
 
 def test_a_group_is_decoded_again_once_and_only_down_to_its_faces(estimator, steps):
@@ -48,15 +53,19 @@ def test_a_group_is_decoded_again_once_and_only_down_to_its_faces(estimator, ste
     canvas = Image.fromarray(grain).convert("RGB")
     for left, width in ((100, 800), (1500, 380)):
         canvas.paste(admiral().resize((width, round(1.17 * width))), (left, 100))
-    assert len(estimator.predict(saved(canvas, quality=80)).faces) == 2
-    assert set(steps) == {756, 3024}
-    assert steps.count(3024) < steps.count(756) / 2
+    data = saved(canvas, quality=80)
+    with patch.object(jpeg, "opencv", wraps=jpeg.opencv) as whole:
+        assert len(estimator.predict(data).faces) == 2
+    assert whole.call_count == 1
+    assert set(steps) == {3024}
+    assert len(steps) * top_down._BYTES_A_STEP < len(data) / 2
 
 
 def test_opencv_has_the_last_word_on_a_file_that_pillow_refuses():
-    data = saved(astronaut().resize((2000, 200)))
-    with patch.object(jpeg, "_drafted", side_effect=SyntaxError):
-        np.testing.assert_array_equal(decode(data).pixels(), at_once(data, 1).pixels())
+    data = saved(astronaut().resize((3840, 200)))
+    with patch.object(jpeg, "_drafted", side_effect=SyntaxError) as pillow:
+        np.testing.assert_array_equal(lowest_rows(decode(data).at(0.25).at(1)), lowest_rows(at_once(data, 1)))
+    assert pillow.called
     without_tables = data.replace(b"\xff\xdb", b"\xff\xfe")
     with pytest.raises(UnreadableImageError):
         decode(without_tables).pixels()
@@ -70,7 +79,7 @@ def test_a_damaged_file_gives_what_a_whole_decoding_does(seed):
 
     def outcome(read):
         try:
-            return read(bytes(data)).pixels().tobytes()
+            return lowest_rows(read(bytes(data))).tobytes()
         except UnreadableImageError:
             return None
 

@@ -14,15 +14,15 @@ TYPICAL = 30  # sizes are predicted as a log ratio to this
 _PYRAMID_STEP = 3
 
 
-def propose(network: Network, pixels: Pixels, min_logit: float, most: int, same_place: float) -> Floats:
-    """Rows of centre x, centre y, size and logit, most promising first."""
+def propose(network: Network, pixels: Pixels, min_logit: float, most: int, same_place: float, pyramid: bool) -> Floats:
+    """Rows of centre x, centre y, size and logit, most promising first. Faces over `LARGEST` need the `pyramid`."""
     height, width = pixels.shape[:2]
     found, level = [], pixels
     while True:
         marks = _marks(network, level, min_logit)
         scale_x, scale_y = width / level.shape[1], height / level.shape[0]
         found.append(marks * (scale_x, scale_y, scale_x, 1))
-        if min(level.shape[:2]) <= 0.85 * LARGEST:
+        if not pyramid or min(level.shape[:2]) <= 0.85 * LARGEST:
             break
         size = (level.shape[1] // _PYRAMID_STEP, level.shape[0] // _PYRAMID_STEP)
         level = cv2.resize(halved(level), size)

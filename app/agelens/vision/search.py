@@ -133,8 +133,9 @@ class Search:
         return [replace(look, shrunken=shrunken, turns=(look.turns + turns) % 4) for turns in (1, 3)]
 
     def _further(self, look: _Look, known: list[Detection], least: float) -> list[Detection]:
+        """These looks are scaled for the faces that they seek, so they leave out the pyramid."""
         detector = self.detector
-        marks = detector.marks(look.lit, look.turns, detector.min_further_proposal)
+        marks = detector.marks(look.lit, look.turns, detector.min_further_proposal, pyramid=False)
         return [face for face in self._confirmed(look, marks, known) if face.confidence >= least]
 
     def _confirmed(self, look: _Look, marks: Floats, known: list[Detection] | None = None) -> list[Detection]:

@@ -101,9 +101,9 @@ class TwoStageDetector:
         marks = self.marks(shrunken, turns, self.min_proposal)
         return self.frames(photo, shrunken, turns, marks), marks[:, 3]
 
-    def marks(self, shrunken: Pixels, turns: int, min_logit: float) -> Floats:
+    def marks(self, shrunken: Pixels, turns: int, min_logit: float, pyramid: bool = True) -> Floats:
         turned = cv2.rotate(shrunken, _ROTATIONS[turns]) if turns else shrunken
-        return propose(self.proposer, turned, min_logit, self.most_checked, self.same_place)
+        return propose(self.proposer, turned, min_logit, self.most_checked, self.same_place, pyramid)
 
     def frames(self, photo: Photo, shrunken: Pixels, turns: int, marks: Floats) -> Floats:
         """Where on the photo the verifier looks for each mark."""

@@ -14,7 +14,7 @@ _BYTES_A_STEP = 2**16
 
 
 class TopDown:
-    """`at_once` gives the same pixels, and has the last word on a file that this decoder refuses."""
+    """`at_once` gives the same pixels. It is quicker for all of them, and has the last word on a refused file."""
 
     def __init__(
         self, opened: Callable[[], JpegImageFile], shape: tuple[int, int], at_once: Callable[[], Pixels]
@@ -25,6 +25,8 @@ class TopDown:
 
     def __call__(self, rows: slice, columns: slice) -> Pixels:
         if self._pixels is None:
+            if (rows.stop - rows.start, columns.stop - columns.start) == self._shape:
+                return self._at_once()
             self._pixels = np.zeros((*self._shape, 4), np.uint8)
             self._steps = _steps(self._opened, self._pixels)
         try:
