@@ -19,7 +19,7 @@ from agelens_train.datasets.scenes import trained_on
 from agelens_train.errors import DataError
 from agelens_train.inputs import Inputs, photos_in
 
-_DETECTOR_PORTRAITS, _DETECTOR_PHOTOS = 5000, 3000  # of each source, about
+_DETECTOR_PORTRAITS, _DETECTOR_PHOTOS = 2500, 3000  # of each source, about
 
 
 def _face_items(rows: pd.DataFrame) -> list[tuple[Any, ...]]:

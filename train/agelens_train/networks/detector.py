@@ -92,7 +92,7 @@ def _in_memory(labels: Labelled) -> Shot:
     """No finer than the verifier's view of its smallest face needs, which halves the memory."""
     photo = decode(labels.path)
     smallest = labels.boxes[taught(labels), 2:].max(axis=1).min(initial=min(photo.width, photo.height) / 2.5)
-    pixels = photo.pixels(VIEW.side / smallest)
+    pixels = photo.pixels(VIEW.detail / smallest)
     photo = Photo(photo.width, photo.height, lambda _: pixels).at(1)
     photo.pixels(1 / 32)  # the whole pyramid now, so that the sampling process shares it
     return photo, labels
