@@ -68,6 +68,7 @@ FORMAT_1_KINDS: dict[str, Json] = {
         "room_beside": 0,
         # So these are never used.
         "close_up_threshold": 0.45,
+        "finer_face": 16,
         "near_limit": 1.5,
         "faint_below": 1.25,
         "min_further_proposal": 0.2,

@@ -112,7 +112,7 @@ class Search:
         if self.min_face or not detector.smallest_face:
             return None
         affordable = math.sqrt(detector.most_pixels / (photo.width * photo.height))
-        scale = min(detector.working_face / detector.smallest_face, affordable)
+        scale = min(detector.finer_face / detector.smallest_face, affordable)
         if scale < _WORTH_ANOTHER_SCALE * self.scale:
             return None
         if seen := faces + self.too_small:

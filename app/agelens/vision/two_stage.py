@@ -57,6 +57,7 @@ class TwoStageDetector:
     close_up_threshold: float = 0.45
 
     smallest_face: float | None = 24  # pixels; under it an age means little. None: there is no finer look
+    finer_face: float = 16  # the size to which the finer look scales such a face
     near_limit: float = 1.5  # a face under this many working faces calls for the finer look
     faint_below: float = 1.25  # and in a photo with no face, so does a proposal under this many
     min_further_proposal: float = 0.2  # logit, in the finer and sideways looks

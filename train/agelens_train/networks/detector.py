@@ -1,5 +1,6 @@
 """Trains the detector: label, train the proposer, collect its mistakes, train the verifier twice, calibrate."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,8 +27,8 @@ from agelens_train.networks.proposer import SIDE, Proposer, Shot, Shots, propose
 from agelens_train.networks.verifier import VIEW, verifier_loss, verifier_network, verifier_sample
 from agelens_train.networks.warm_start import load_exported
 
-PROPOSER = Schedule(steps=10_000, batch=64, learning_rate=2.5e-3, muon_learning_rate=0.005)
-VERIFIER = Schedule(steps=4_000, batch=96, learning_rate=1e-3, muon_learning_rate=0.003)
+PROPOSER = Schedule(steps=6_000, batch=64, learning_rate=2.5e-3, muon_learning_rate=0.005)
+VERIFIER = Schedule(steps=4_500, batch=96, learning_rate=1e-3, muon_learning_rate=0.003)
 _WORKING_FACE = 16
 _MIN_PROPOSAL = -0.25
 _MIN_MINED = -1.1  # lower than when serving, to collect more mistakes
@@ -74,13 +75,15 @@ def train_detector(
     checker, exported = verifier_network(pretrained and not start), start.verifier if start else None
     if exported:
         load_exported(checker, exported, _examples(partial(verifier_sample, shots, negatives)))
-    for name in ("verifier", "verifier-again"):
+    briefly = replace(verifying, steps=math.ceil(verifying.steps * 2 / 3))
+    for name, schedule in (("verifier", briefly), ("verifier-again", verifying)):
         shown = hardest_repeated(replace(detector, verifier=exported), negatives) if exported else negatives
         checker = train(
-            checker, partial(verifier_sample, shots, shown), verifier_loss, verifying, folder / f"{name}.pt"
+            checker, partial(verifier_sample, shots, shown), verifier_loss, schedule, folder / f"{name}.pt"
         )
         exported = Network(to_onnx(checker, VIEW.side))
-    return calibrated(replace(detector, verifier=exported, min_proposal=_MIN_PROPOSAL), held_out)
+    verifier = quantized(to_onnx(checker, VIEW.side), partial(verifier_sample, shots, negatives))
+    return calibrated(replace(detector, verifier=verifier, min_proposal=_MIN_PROPOSAL), held_out)
 
 
 def _examples(sampler: Sampler) -> Tensor:
