@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
+from agelens.vision.geometry import square_frame
 from agelens.vision.network import Network
 from agelens.vision.photo import Photo
+from agelens_train import coverings
 from tests.support import admiral, astronaut, box_of, overlap, saved
 
 HEAD = (100, 0, 356, 256)  # of the astronaut; her face is under half its height
@@ -70,6 +72,25 @@ def test_a_masked_close_up(estimator, colour):
     photo = astronaut().copy()
     ImageDraw.Draw(photo).polygon([(180, 118), (226, 112), (270, 122), (258, 160), (222, 178), (190, 158)], colour)
     assert len(estimator.predict(photo.crop(HEAD)).faces) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_verifier_stays_tame_on_flat_dark_patches(estimator, seed):
+    detector, random = estimator.bundle.detector, np.random.default_rng(seed)
+    assert detector.narrowest is None
+    for level, grain in random.uniform(0, (30, 2), (20, 2)):
+        flat = random.normal(level + random.normal(0, 2, 3), grain, (64, 64, 3)).clip(0, 255).astype(np.uint8)
+        frames = np.array([square_frame((32, 32), side) for side in (8, 60, 100)])
+        logits, boxes, _ = detector.check(Photo.of(flat), frames)
+        assert logits.max() < 0
+        assert np.abs(np.log(boxes[:, 2] / boxes[:, 3])).max() < np.log(2.5)
+
+
+def test_masked_faces_in_a_group(estimator):
+    canvas, random = np.asarray(heads(*5 * [170])), np.random.default_rng(0)
+    for face in estimator.bundle.detector.detect(Photo.of(canvas)).faces:
+        canvas = coverings.mask(canvas, face.landmarks, random)
+    assert len(estimator.predict(canvas).faces) == 5
 
 
 def test_a_clear_portrait_takes_one_look(estimator):

@@ -74,8 +74,14 @@ class Search:
             faces = self._merged(faces, self._further(finer, faces, detector.likely))
         for sideways in self._sideways(look, faces):
             faces = self._merged(faces, self._further(sideways, faces, detector.convincing))
+        faces = self._in_proportion(faces)
         too_small = len(self._merged(faces, self.too_small, ahead=0)) - len(faces)
         return Detections(self._ample(faces), sorted(faces, key=lambda face: -face.box[2] * face.box[3]), too_small)
+
+    def _in_proportion(self, faces: list[Detection]) -> list[Detection]:
+        """A weak box that dwarfs the clear faces is mostly a print or a pattern, and it would be listed first."""
+        outsized, sure = self.detector.outsized, [_size(x) for x in faces if x.confidence >= self.detector.convincing]
+        return [face for face in faces if _size(face) < outsized * max(sure)] if outsized and sure else faces
 
     def _ample(self, faces: list[Detection]) -> Photo:
         """One decoding that serves them all, where each face in turn would ask for a finer one."""

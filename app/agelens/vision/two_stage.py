@@ -40,6 +40,7 @@ class TwoStageDetector:
     ample_detail: float = 100  # pixels across a face that such a decoding gives: enough for the later stages too
     likely: float = 0.75  # weaker boxes are believed only in a photo that has a face this sure
     convincing: float = 0.95  # without a face this sure, the photo is tried on its side and upside down
+    outsized: float | None = 1.5  # a box this many times the largest convincing face must convince too
     narrowest: float | None = None  # long side over short, for a verifier that draws slivers on flat, dark patches
     same_place: float = 0.3  # intersection over union from which two proposals are one
     same_face: float = 0.55  # share of the smaller box inside the other from which two faces are one
@@ -51,16 +52,16 @@ class TwoStageDetector:
 
     # A box between these two confidences is checked a second time, and the two logits are averaged.
     doubtful: float = 0.2
-    settled: float = 0.85
+    settled: float = 0.95
     # Such a share of the photo is seldom filled by chance, so a masked or tightly cropped face is believed sooner.
     close_up_from: float | None = 0.12
     close_up_threshold: float = 0.45
 
     smallest_face: float | None = 24  # pixels; under it an age means little. None: there is no finer look
-    finer_face: float = 16  # the size to which the finer look scales such a face
+    finer_face: float = 19  # the size to which the finer look scales such a face
     near_limit: float = 1.5  # a face under this many working faces calls for the finer look
     faint_below: float = 1.25  # and in a photo with no face, so does a proposal under this many
-    min_further_proposal: float = 0.2  # logit, in the finer and sideways looks
+    min_further_proposal: float = 0  # logit, in the finer and sideways looks
     most_pixels: int = 1_500_000  # that the proposer is shown in the finer look
 
     dark_below: int = 64  # a photo with nine tenths of its levels under this is also searched brightened
@@ -68,7 +69,7 @@ class TwoStageDetector:
     darkest: float = 6  # the least that this level is taken for: under it there is only noise to brighten
 
     room_beside: float = 1 / 3  # if every face is under this share of the long side, sideways ones are sought too
-    sideways_face: float = 32  # the size to which the largest face is scaled for that
+    sideways_face: float = 26  # the size to which the largest face is scaled for that
 
     def detect(self, photo: Photo, min_face: float | None = None) -> Detections:
         return Search(self, photo, min_face).run()

@@ -32,7 +32,7 @@ VERIFIER = Schedule(steps=4_500, batch=96, learning_rate=1e-3, muon_learning_rat
 _WORKING_FACE = 16
 _MIN_PROPOSAL = -0.25
 _MIN_MINED = -1.1  # lower than when serving, to collect more mistakes
-_THRESHOLD = 0.77
+_THRESHOLD = 0.6
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,7 @@ def train_detector(
             checker, partial(verifier_sample, shots, shown), verifier_loss, schedule, folder / f"{name}.pt"
         )
         exported = Network(to_onnx(checker, VIEW.side))
-    verifier = quantized(to_onnx(checker, VIEW.side), partial(verifier_sample, shots, negatives))
-    return calibrated(replace(detector, verifier=verifier, min_proposal=_MIN_PROPOSAL), held_out)
+    return calibrated(replace(detector, verifier=exported, min_proposal=_MIN_PROPOSAL), held_out)
 
 
 def _examples(sampler: Sampler) -> Tensor:
