@@ -251,6 +251,12 @@ def test_each_research_clip_has_one_track(estimator, clips):
         assert track.frames >= 0.9 * 5 * track.end > 7, clip
 
 
+def test_the_skull_on_a_shirt_is_not_reported(estimator, clips):
+    for frame in list(frames_of(clips / "again.mkv"))[::3]:
+        (face,) = estimator.predict(frame).faces
+        assert face.box.y < 120
+
+
 def test_the_backs_of_heads_have_no_tracks(estimator, clips):
     """Some people show a small profile as they leave, which a good detector may find."""
     tracks = estimator.track(clips / "one-by-one-person-detection.mp4", fps=1)

@@ -51,7 +51,7 @@ FORMAT_1_KINDS: dict[str, Json] = {
         "ample_detail": 80,
         "likely": 0.75,
         "convincing": 0.95,
-        "outsized": None,
+        "print_from": None,
         "narrowest": 2.5,
         "same_place": 0.3,
         "same_face": 0.55,

@@ -74,14 +74,23 @@ class Search:
             faces = self._merged(faces, self._further(finer, faces, detector.likely))
         for sideways in self._sideways(look, faces):
             faces = self._merged(faces, self._further(sideways, faces, detector.convincing))
-        faces = self._in_proportion(faces)
+        faces = self._without_prints(faces)
         too_small = len(self._merged(faces, self.too_small, ahead=0)) - len(faces)
         return Detections(self._ample(faces), sorted(faces, key=lambda face: -face.box[2] * face.box[3]), too_small)
 
-    def _in_proportion(self, faces: list[Detection]) -> list[Detection]:
-        """A weak box that dwarfs the clear faces is mostly a print or a pattern, and it would be listed first."""
-        outsized, sure = self.detector.outsized, [_size(x) for x in faces if x.confidence >= self.detector.convincing]
-        return [face for face in faces if _size(face) < outsized * max(sure)] if outsized and sure else faces
+    def _without_prints(self, faces: list[Detection]) -> list[Detection]:
+        """A weak box on the chest of the largest clear face, and far larger than it, is a print on a shirt."""
+        detector = self.detector
+        wearer = max((face for face in faces if face.confidence >= detector.convincing), key=_size, default=None)
+        if not wearer or not detector.print_from:
+            return faces
+        size, large = _size(wearer), detector.print_from * _size(wearer)
+
+        def on_chest(face: Detection) -> bool:
+            right, down = centres(face.box) - centres(wearer.box)
+            return bool(abs(right) < size < down)
+
+        return [face for face in faces if _size(face) < large or not on_chest(face)]
 
     def _ample(self, faces: list[Detection]) -> Photo:
         """One decoding that serves them all, where each face in turn would ask for a finer one."""

@@ -20,19 +20,20 @@ from agelens.vision.two_stage import TwoStageDetector
 from agelens_train.datasets.scenes import Scene
 from agelens_train.evaluation.detection import COUNTED_FROM, verdicts
 from agelens_train.networks.export import quantized, to_onnx
-from agelens_train.networks.hard_negatives import hard_negatives, hardest_repeated
+from agelens_train.networks.hard_negatives import HardNegative, dark_patches, hard_negatives, hardest_repeated
 from agelens_train.networks.labeller import Labelled, Labeller
 from agelens_train.networks.loop import Item, Sampler, Schedule, train
 from agelens_train.networks.proposer import SIDE, Proposer, Shot, Shots, proposer_loss, proposer_sample, taught
-from agelens_train.networks.verifier import VIEW, verifier_loss, verifier_network, verifier_sample
+from agelens_train.networks.verifier import VIEW, Verifier, verifier_loss, verifier_network, verifier_sample
 from agelens_train.networks.warm_start import load_exported
 
 PROPOSER = Schedule(steps=6_000, batch=64, learning_rate=2.5e-3, muon_learning_rate=0.005)
 VERIFIER = Schedule(steps=4_500, batch=96, learning_rate=1e-3, muon_learning_rate=0.003)
+_STEADYING = 0.1  # of the verifier's steps and learning rates
 _WORKING_FACE = 16
 _MIN_PROPOSAL = -0.25
 _MIN_MINED = -1.1  # lower than when serving, to collect more mistakes
-_THRESHOLD = 0.6
+_THRESHOLD = 0.65
 
 
 @dataclass(frozen=True)
@@ -78,11 +79,22 @@ def train_detector(
     briefly = replace(verifying, steps=math.ceil(verifying.steps * 2 / 3))
     for name, schedule in (("verifier", briefly), ("verifier-again", verifying)):
         shown = hardest_repeated(replace(detector, verifier=exported), negatives) if exported else negatives
-        checker = train(
-            checker, partial(verifier_sample, shots, shown), verifier_loss, schedule, folder / f"{name}.pt"
-        )
+        checker = train(checker, partial(verifier_sample, shots, shown), verifier_loss, schedule, folder / f"{name}.pt")
         exported = Network(to_onnx(checker, VIEW.side))
-    return calibrated(replace(detector, verifier=exported, min_proposal=_MIN_PROPOSAL), held_out)
+    verifier = steadied(checker, shots, shown, verifying, folder)
+    return calibrated(replace(detector, verifier=verifier, min_proposal=_MIN_PROPOSAL), held_out)
+
+
+def steadied(
+    checker: Verifier, shots: Shots, negatives: Sequence[HardNegative], verifying: Schedule, folder: Path
+) -> Network:
+    """A short, gentle last round, in which a tenth of the negatives are dark patches."""
+    rates = (_STEADYING * rate for rate in (verifying.learning_rate, verifying.muon_learning_rate))
+    schedule = Schedule(math.ceil(_STEADYING * verifying.steps), verifying.batch, *rates)
+    dark = dark_patches(min(400, 1 + len(negatives) // 40))
+    sampler = partial(verifier_sample, shots, [*negatives, *dark * max(1, len(negatives) // (10 * len(dark)))])
+    checker.steady = True
+    return Network(to_onnx(train(checker, sampler, verifier_loss, schedule, folder / "steady.pt"), VIEW.side))
 
 
 def _examples(sampler: Sampler) -> Tensor:

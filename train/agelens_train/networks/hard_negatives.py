@@ -47,6 +47,20 @@ def hardest_repeated(detector: TwoStageDetector, negatives: Sequence[HardNegativ
     return [*negatives, *(_HARDEST_REPEATS * [negatives[index] for index in hardest])]
 
 
+def dark_patches(count: int) -> list[HardNegative]:
+    """Flat, grainy or dimly textured. Some of the verifier's channels answer to nothing else."""
+    found = []
+    for random in map(np.random.default_rng, range(count)):
+        levels = random.uniform(0, 45) * random.random() + random.normal(0, 3, 3) * random.random()
+        if random.random() < 0.4:
+            pattern = cv2.resize(texture(random).pixels(), (96, 96)).astype(np.float32)
+            levels = levels + np.maximum(pattern - np.median(pattern), 0) * random.uniform(0, 3)
+        grainy = random.normal(levels, 3 * random.random() ** 2, (96, 96, 3))
+        photo = Photo.of(grainy.clip(0, 255).astype(np.uint8))
+        found += [(photo, square_frame(random.uniform(30, 66, 2), side)) for side in (8, 20, 40, 60)]
+    return found
+
+
 def texture(random: np.random.Generator) -> Photo:
     """Soft blotches, spots or relief. Scenes of people hold few of these, and blurred faces are much like them."""
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Self
 
 import cv2
 import numpy as np
@@ -23,8 +24,21 @@ _OCCLUDED = 0.1  # share of the samples
 _TAME = 0.4  # where there is no face, the outputs that place one are kept within this
 
 
-def verifier_network(pretrained: bool) -> Regressor:
-    return Regressor(VIEW.side, torch.zeros(_OUTPUTS), pretrained)
+class Verifier(Regressor):
+    """Once `steady`, it trains with the batch normalization that serves.
+
+    A channel that only a flat, dark crop excites has almost no variance. In training that crop raises the variance of
+    its own batch and does no harm, but in serving it is amplified, and the outputs run wild.
+    """
+
+    steady = False
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and not self.steady)
+
+
+def verifier_network(pretrained: bool) -> Verifier:
+    return Verifier(VIEW.side, torch.zeros(_OUTPUTS), pretrained)
 
 
 def verifier_sample(shots: Shots, negatives: Sequence[HardNegative], random: np.random.Generator) -> Sample:
