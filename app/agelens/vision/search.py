@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from agelens.vision.two_stage import TwoStageDetector
 
 _WORTH_ANOTHER_SCALE = 1.2
+_BURNT_OUT = 400  # a brightened level, far beyond white
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,9 @@ class Search:
             boxes = np.array([face.box for face in known])
             new = (np.abs(middles[:, None] - centres(boxes)) > boxes[:, 2:] / 2).any(axis=2).all(axis=1)
             frames, proposed = frames[new], proposed[new]
+        if look.gain > 1 and len(frames):  # brightening burns out a lamp or a star, and the blot may pass for a face
+            dim = [np.quantile(self.photo.crop(frame, 8, fill=0), 0.75) * look.gain < _BURNT_OUT for frame in frames]
+            frames, proposed = frames[dim], proposed[dim]
         return self._verified(frames, proposed, look.gain) if len(frames) else []
 
     def _verified(self, frames: Floats, proposed: Floats, gain: float) -> list[Detection]:
