@@ -75,8 +75,9 @@ def person(estimator: "Estimator", photos: Sequence[Portrait | PhotoUse], option
     if not portraits:
         raise NoFaceError(_none_usable(list(uses.values())))
     used: list[Portrait] = []
-    for index, each in sorted(portraits, key=lambda pair: pair[1].weakness):
-        if _repeats(each, used):
+    portraits.sort(key=lambda pair: pair[1].weakness)
+    for place, (index, each) in enumerate(portraits):
+        if _repeats(each, [better for _, better in portraits[:place]]):  # a copy of a copy is one too
             detail = "It is nearly the same picture as one that was used."
             uses[index] = PhotoUse(filename=each.filename, used=False, reason="repeat", detail=detail)
         else:
@@ -87,10 +88,10 @@ def person(estimator: "Estimator", photos: Sequence[Portrait | PhotoUse], option
     return PersonPrediction(model=estimator.bundle.id, photos=[uses[index] for index in sorted(uses)], **answer)
 
 
-def _repeats(candidate: Portrait, used: Sequence[Portrait]) -> bool:
-    earlier = [each.thumbnail for each in used]
+def _repeats(candidate: Portrait, others: Sequence[Portrait]) -> bool:
+    earlier = [each.thumbnail for each in others]
     both_ways = (candidate.thumbnail, candidate.thumbnail[:, ::-1])  # phones save selfies mirrored
-    return bool(used) and any(likeness(way, earlier).max() >= NEARLY_THE_SAME for way in both_ways)
+    return bool(others) and any(likeness(way, earlier).max() >= NEARLY_THE_SAME for way in both_ways)
 
 
 def _none_usable(uses: Sequence[PhotoUse]) -> str:

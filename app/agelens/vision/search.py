@@ -163,7 +163,7 @@ class Search:
             new = (np.abs(middles[:, None] - centres(boxes)) > boxes[:, 2:] / 2).any(axis=2).all(axis=1)
             frames, proposed = frames[new], proposed[new]
         if look.gain > 1 and len(frames):  # brightening burns out a lamp or a star, and the blot may pass for a face
-            dim = [np.quantile(self.photo.crop(frame, 8, fill=0), 0.75) * look.gain < _BURNT_OUT for frame in frames]
+            dim = [np.median(self.photo.crop(frame, 8, fill=0)[2:6, 2:6]) * look.gain < _BURNT_OUT for frame in frames]
             frames, proposed = frames[dim], proposed[dim]
         return self._verified(frames, proposed, look.gain) if len(frames) else []
 
