@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from agelens.vision.two_stage import TwoStageDetector
 
 _WORTH_ANOTHER_SCALE = 1.2
-_BURNT_OUT = 400  # a brightened level, far beyond white
+_BURNT_OUT = 300  # a brightened level, beyond white
 
 
 @dataclass(frozen=True)
