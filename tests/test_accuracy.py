@@ -31,7 +31,7 @@ def test_floors(measured):
     assert utkface["by_age"]["0-2"]["interval_width"] < utkface["by_age"]["60+"]["interval_width"] / 4
     assert utkface["interval_width"] <= 18
     assert fgnet["by_age"]["0-2"]["coverage"] >= 0.78
-    assert wider["recall"] >= 0.86
+    assert wider["recall"] >= 0.87
     assert wider["precision"] >= 0.97
 
 
