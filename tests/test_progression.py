@@ -41,7 +41,7 @@ def test_only_the_chosen_face_changes_and_keeps_its_tone(progressor, estimator, 
     box, picture = estimator.predict(both()).faces[index].box, progressor.progress(both(), target, face=index)
     rows, columns = np.nonzero(difference(picture, both()))
     assert np.abs(columns - box.x - box.width / 2).max() < box.width
-    assert np.abs(rows - box.y - box.height / 2).max() < box.height
+    assert np.abs(rows - box.y - box.height / 2).max() < 1.25 * box.height  # with the hair and neck
     middle = (box.x + box.width * 0.2, box.y + box.height * 0.3, box.x + box.width * 0.8, box.y + box.height * 0.8)
     np.testing.assert_allclose(
         *(np.asarray(each.crop(middle)).mean(axis=(0, 1)) for each in (picture, both())), rtol=0.08

@@ -99,3 +99,5 @@ class Estimator:
         self.estimate(photo, [Detection(np.array([0, 0, 128, 128]), 1.0, landmarks)], Options())
         if self.bundle.aging:
             self.bundle.aging.finder.points(photo, landmarks)
+            if self.bundle.aging.head:
+                self.bundle.aging.head.segmenter.parts(photo, landmarks)

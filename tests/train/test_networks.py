@@ -163,3 +163,33 @@ def test_a_warm_start_begins_with_the_base_s_answers(estimator):
     faces = [base.view.cut(photo, estimator.bundle.detector.detect(photo).faces[0].landmarks) for photo in photos]
     warm_start(student, base, base.view.shown(faces))
     np.testing.assert_allclose(frozen(student).describe(faces).chances, base.describe(faces).chances, atol=1e-3)
+
+
+def test_the_segmenter_learns_from_labels_and_exports_in_half_precision(tmp_path, monkeypatch, estimator):
+    from agelens.aging.parts import BEARD, HAIR
+    from agelens_train.networks import segmenter
+    from agelens_train.networks.loop import Schedule
+
+    def labels(heads, _):
+        """In place of the labellers, whose weights are a large download: all is hair, and nothing else is there."""
+        return np.full((len(heads), 20, 20, 4), (9, -9, -9, -9), np.float32)
+
+    monkeypatch.setattr(segmenter, "part_logits", labels)
+    astronaut().save(tmp_path / "head.jpg")
+    rows = segmenter.head_rows([tmp_path], estimator.bundle.detector, None)
+    finder, schedule = estimator.bundle.aging.finder, Schedule(steps=40, batch=2, learning_rate=0.02)
+    trained = segmenter.train_segmenter(rows, finder, tmp_path, tmp_path, schedule, pretrained=False)
+    chances = trained.parts(decode(astronaut()), rows["landmarks"][0]).chances
+    assert chances[30:50, 30:50, HAIR].mean() > 0.7 > 0.1 > chances[..., BEARD].mean()
+    assert len(trained.network.model) < 800_000
+
+
+def test_the_probe_outvotes_wrong_labels_and_skips_unknown_ones():
+    from agelens_train.networks.part_labels import fitted_probe
+
+    random = np.random.default_rng(0)
+    features = torch.from_numpy(random.standard_normal((4000, 5), np.float32))
+    truth = features[:, :2] > 0
+    rough = (truth ^ torch.from_numpy(random.random((4000, 2)) < 0.25)).float()
+    rough[::2, 1] = torch.nan
+    assert ((fitted_probe(features, rough)(features) > 0) == truth).float().mean() > 0.95

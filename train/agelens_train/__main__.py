@@ -7,7 +7,7 @@ from agelens.process import claim_process
 
 _EXTRAS = {
     **dict.fromkeys(("charset_normalizer", "jinja2", "matplotlib", "pandas", "scipy", "sklearn"), "train"),
-    "torch": "networks",
+    **dict.fromkeys(("tokenizers", "torch", "transformers"), "networks"),
 }
 
 

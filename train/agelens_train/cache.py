@@ -34,7 +34,7 @@ _PHOTO_CODE = (
     "agelens_train/faces.py",
     "agelens_train/aging/*.py",
 )
-_NETWORK_CODE = (*_PHOTO_CODE, "agelens_train/networks/*.py", "agelens_train/datasets/*.py")
+_NETWORK_CODE = (*_PHOTO_CODE, "agelens/aging/matte.py", "agelens_train/networks/*.py", "agelens_train/datasets/*.py")
 _Frozen = tuple[Any, dict[str, bytes]]
 
 

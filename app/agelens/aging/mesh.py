@@ -1,5 +1,6 @@
-"""Piecewise-affine warps over a triangle mesh."""
+"""Piecewise-affine warps over a triangle mesh, and the way between a photo and a smaller working copy."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -8,6 +9,8 @@ import numpy as np
 from agelens.arrays import Floats, Integers, Pixels
 from agelens.vision.geometry import fitted_frame, to_frame
 from agelens.vision.photo import Photo
+
+_PIXELS_A_STRIP = 2**17  # full-size work goes strip by strip, so memory does not grow with the face
 
 
 @dataclass(frozen=True)
@@ -53,3 +56,22 @@ def close_up(photo: Photo, points: Floats, reference: Floats, side: int) -> tupl
     """An upright, anti-aliased crop in which `points` lie about where `reference` does in the unit square."""
     frame = fitted_frame(reference, points)
     return photo.crop(frame, side, border=cv2.BORDER_REPLICATE), to_frame(frame, points) * side
+
+
+def reduced(region: Pixels, scale: float) -> tuple[Pixels, Floats]:
+    """`region` at `scale` if that is smaller, and the exact scale across and down."""
+    width, height = (max(1, round(side * min(scale, 1))) for side in region.shape[1::-1])
+    small = cv2.resize(region, (width, height), interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR)
+    return small, np.array([width, height]) / region.shape[1::-1]
+
+
+def strips(region: Pixels, *fields: Floats) -> Iterator[tuple[slice, list[Floats]]]:
+    """Some rows of `region` at a time, with the `fields` of its reduced copy enlarged to fit them."""
+    height, width = region.shape[:2]
+    across, down = fields[0].shape[1] / width, fields[0].shape[0] / height
+    step, flags = max(1, _PIXELS_A_STRIP // width), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    for start in range(0, height, step):
+        size = width, min(step, height - start)
+        place = np.array([[across, 0, (across - 1) / 2], [0, down, (start + 0.5) * down - 0.5]])
+        enlarged = [cv2.warpAffine(field, place, size, None, flags, cv2.BORDER_REPLICATE) for field in fields]
+        yield slice(start, start + step), enlarged

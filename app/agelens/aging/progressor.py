@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -11,9 +10,11 @@ import numpy as np
 from PIL import Image
 
 from agelens.aging.model import AgingModel, Relative
-from agelens.aging.render import rendered
+from agelens.aging.render import Change, rendered
 from agelens.aging.strip import MOST_AGES, strip
-from agelens.arrays import Floats, Pixels
+from agelens.aging.subject import Subject
+from agelens.aging.trial import lead
+from agelens.arrays import Pixels
 from agelens.errors import AgelensError, FaceTooSmallError, NoAgingModelError, NoFaceError, OptionError, ProfileError
 from agelens.files.photos import photos_under
 from agelens.pipeline import Estimator
@@ -25,16 +26,6 @@ from agelens.vision.photo import Photo
 Family = Iterable[ImageSource] | str | os.PathLike[str]
 SMALLEST_FACE = 64  # pixels
 _AGE_IN_NAME = re.compile(r"(?<![a-z])age[ _=-]?(\d{1,3})(?!\d)", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Subject:
-    """One face, read for aging."""
-
-    photo: Photo  # at the resolution that it was read at
-    points: Floats  # (68, 2)
-    years: float
-    male: float
 
 
 class Progressor:
@@ -85,8 +76,14 @@ class Progressor:
 
     def _aged(self, photo: Photo, subject: Subject, options: ProgressOptions, family: Sequence[Relative]) -> Pixels:
         years = subject.years if options.from_age is None else options.from_age
-        change = self.model.change(years, options.target_age, subject.male, family, options.strength)
-        return rendered(photo, subject.points, self.model.sheet, change)
+        change = self.change(subject, years, options.target_age, family, options.strength)
+        return rendered(photo, subject.points, self.model.sheet, change, subject.parts)
+
+    def change(
+        self, subject: Subject, years: float, target: float, family: Sequence[Relative] = (), strength: float = 1.0
+    ) -> Change:
+        ahead = lead(self.estimator, self.model, subject, target - years)
+        return self.model.change(years, target, subject.male, family, strength, ahead)
 
     def _relatives(self, family: Family) -> list[Relative]:
         if isinstance(family, str | os.PathLike):
@@ -125,7 +122,12 @@ class Progressor:
             raise ProfileError("The face is in profile; aging needs one that looks toward the camera.")
         male = face.gender.confidence if face.gender.label == "male" else 1 - face.gender.confidence
         aligned = self.model.finder.view.cut(photo, detection.landmarks)
-        return Subject(aligned.photo, self.model.finder.find([aligned])[0], face.age.years, male)
+        neighbours = [each.landmarks for each in detections if each is not detection]
+        head = self.model.head
+        parts = head.segmenter.parts(aligned.photo, detection.landmarks, neighbours) if head else None
+        return Subject(
+            aligned.photo, detection.landmarks, self.model.finder.find([aligned])[0], face.age.years, male, parts
+        )
 
 
 def _with_profile(picture: Image.Image, photo: Photo) -> Image.Image:

@@ -78,6 +78,6 @@ class Sheet:
 
     def evened(self, change: Floats) -> Floats:
         """Without what would shift the skin's tone or the photo's light; `change` is (SIDE, SIDE, channels)."""
-        weight = self.skin[..., None]
-        evened: Floats = change - (change * weight).sum(axis=(0, 1)) / weight.sum()
+        mean = np.tensordot(self.skin, change, 2) / self.skin.sum()
+        evened: Floats = change - np.tile(mean, (SIDE, 1))  # a whole row broadcasts much faster than one colour
         return evened

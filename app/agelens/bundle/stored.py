@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from agelens.aging.appearance import AamDescriptor, AppearanceModel, ShapeFrame
-from agelens.aging.model import AgingModel, PaperTable
+from agelens.aging.model import AgingModel, HeadModel, PaperTable
+from agelens.aging.parts import Segmenter
 from agelens.aging.points import PointFinder
 from agelens.aging.skin import Sheet
 from agelens.bundle.fitted_on import PhotoDigests
@@ -53,6 +54,8 @@ KINDS: dict[str, type] = {
     "coverings": Coverings,
     "held_out_faces": HeldOutFaces,
     "aging_model": AgingModel,
+    "head_model": HeadModel,
+    "segmenter": Segmenter,
     "point_finder": PointFinder,
     "shape_frame": ShapeFrame,
     "appearance_model": AppearanceModel,

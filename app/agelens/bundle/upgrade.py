@@ -102,9 +102,11 @@ FORMAT_1_KINDS: dict[str, Json] = {
     },
     "AgingModel": {
         "kind": "aging_model",
+        "head": None,
         "younger_share": 0.8,
         "shape_share": 0.68,
         "hue_share": 0.35,
+        "crispness": 0.0,
         "family_reach": 15.0,
         "family_prior": 2.0,
         "family_lean": 0.7,

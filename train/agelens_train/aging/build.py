@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from agelens.aging.appearance import ShapeFrame
-from agelens.aging.model import AgingModel
+from agelens.aging.model import AgingModel, HeadModel
+from agelens.aging.parts import Segmenter
 from agelens.aging.points import PointFinder
 from agelens.aging.skin import Sheet
 from agelens.arrays import Floats
@@ -24,6 +25,7 @@ from agelens_train.aging.tables import (
     paper_table,
     passing_traits,
     roughness_of_age,
+    without_fringes,
     wrinkle_pattern,
 )
 from agelens_train.cache import for_each_photo
@@ -48,6 +50,18 @@ def balanced(rows: pd.DataFrame) -> pd.DataFrame:
     return chosen
 
 
+def head_model(segmenter: Segmenter) -> HeadModel:
+    """The trial's gains were chosen on `val` photos, and the rest by eye: no data set says who dyes their hair."""
+    return HeadModel(
+        segmenter,
+        ages=np.array([10.0, 18, 30, 40, 50, 60, 70, 80, 120]),
+        grey=np.array([0, 0, 0, 0.08, 0.3, 0.58, 0.82, 0.94, 0.97]),
+        beard=np.array([0.05, 0.8, 1, 1, 1, 1, 1, 1, 1]),
+        lines=np.array([0, 0, 0, 0.1, 0.3, 0.55, 0.8, 1, 1]),
+        trial_gain=np.array([31.0, 31, 27, 23, 19.5, 14, 5, 0, 0]),
+    )
+
+
 def found_points(finder: PointFinder, path: Path, landmarks: Floats) -> Floats:
     return finder.points(decode(path), landmarks)
 
@@ -57,7 +71,9 @@ def _flatten(stage: tuple[ShapeFrame, Sheet], path: Path, points: Floats) -> tup
     return frame.vector(*frame.grey_close_up(photo, points)), *layers(sheet, sheet.flattened(photo, points))
 
 
-def build_aging_model(rows: pd.DataFrame, finder: PointFinder) -> tuple[AgingModel, pd.DataFrame]:
+def build_aging_model(
+    rows: pd.DataFrame, finder: PointFinder, segmenter: Segmenter | None
+) -> tuple[AgingModel, pd.DataFrame]:
     """The model, and the rows that it was built from."""
     rows = balanced(rows)
     items = list(zip(rows["path"], rows["landmarks"], strict=True))
@@ -80,18 +96,22 @@ def build_aging_model(rows: pd.DataFrame, finder: PointFinder) -> tuple[AgingMod
         wrinkle_pattern(sheet, rows[own], shading[own], fine[own], usual[len(AGES) // 2])
         for own, usual in zip(genders, folds, strict=True)
     ]
+    shadings, folds, patterns = without_fringes(
+        sheet, local_shading(gentler_in_children(by_age.table(shading)), sheet), folds, np.array(wrinkles)
+    )
     model = AgingModel(
         finder,
         appearance,
         sheet,
         SHOWN_AT,
         table=by_age.table(parameters),
-        shading=local_shading(gentler_in_children(by_age.table(shading)), sheet).astype(np.float16),
-        folds=folds.astype(np.float16),
+        shading=shadings,
+        folds=folds,
         roughness=roughness_of_age(by_age.table(roughness)).astype(np.float16),
-        wrinkles=np.array(wrinkles, np.float16),
+        wrinkles=patterns,
         passing=by_age.trait_directions(parameters),
         strength=STRENGTH,
         paper=paper_table(parameters, rows["low"].to_numpy()),
+        head=head_model(segmenter) if segmenter else None,
     )
     return model, rows

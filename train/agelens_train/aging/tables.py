@@ -6,13 +6,14 @@ import pandas as pd
 from scipy import linalg
 
 from agelens.aging import points as scheme
+from agelens.aging.matte import ramp
 from agelens.aging.model import PaperTable
 from agelens.aging.skin import FINE, LUMA, SIDE, Sheet, blurred, log_levels
 from agelens.arrays import Floats, Pixels
 from agelens_train.estimators import QuadraticModel
 
 AGES = np.array([1.0, 4, 8, 13, 19, 27, 37, 47, 57, 68, 80])
-# Real faces turn fastest late in life, while in middle age the hair tells most, and that stays as it is.
+# Real faces turn fastest late in life, and a mean face shows little of middle age.
 # So the skin of each adult age above is shown at the age below.
 SHOWN_AT = np.array([1.0, 4, 8, 13, 19, 27, 35, 43, 51, 62, 84])
 SMALL = SIDE // 4
@@ -81,6 +82,19 @@ def local_shading(table: Floats, sheet: Sheet) -> Floats:
     ]
     local: Floats = table - np.reshape(broad, table.shape)
     return local
+
+
+def without_fringes(sheet: Sheet, shading: Floats, folds: Floats, wrinkles: Floats) -> list[Floats]:
+    """The three tables, less the smudge and streaks that women's fringes leave on the forehead. Few men wear one."""
+    brows = float(sheet.points[[*scheme.BROWS[0], *scheme.BROWS[1]], 1].min())
+    forehead = ramp(np.indices((SIDE, SIDE), np.float32)[0], brows - 2, brows - 16)
+    weights = _small(sheet.skin * (1 - forehead))
+    plain = np.average(shading[0].astype(np.float32), (1, 2), weights, keepdims=True)
+    tables = [each.astype(np.float16) for each in (shading, folds, wrinkles)]
+    tables[0][0] += _small(forehead)[..., None] * (plain - shading[0])
+    for table in tables[1:]:
+        table[0] += forehead * (0.8 * table[1] - table[0])
+    return tables
 
 
 def gentler_in_children(table: Floats) -> Floats:

@@ -128,6 +128,16 @@ def appearance(
     train_points: Annotated[
         bool, typer.Option(help="Train a new point finder, in place of the base's. Needs torch and FG-NET's points.")
     ] = False,
+    hair_labeller: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, help="MediaPipe's hair_segmentation.tflite, to train a segmenter in place of the base's."
+        ),
+    ] = None,
+    heads: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, help="A folder, or a CSV of files, that shows whole heads for the segmenter."),
+    ] = None,
     steps: Steps = None,
     pretrained: Pretrained = True,
     cache: Cache = CACHE,
@@ -136,12 +146,15 @@ def appearance(
     from agelens_train.aging.build import build_aging_model
     from agelens_train.datasets.points import aaf_points, fgnet_points
 
+    if bool(hair_labeller) != bool(heads):
+        raise DataError("Training a segmenter needs both --hair-labeller and --heads.")
     replaceable_files(out)
     inputs, folder = Inputs.read(data), Folder(base)
     draft = Draft(metrics=folder.manifest.metrics).inherit(folder, folder.manifest.stages)
     rows = inputs.faces(folder.stage("detector"), cache)
     learning = rows["split"].isin(("train", ""))
-    if train_points or "aging" not in draft.stages:
+    earlier, settings = draft.stages.get("aging"), dict(draft.settings.get("aging", {}))
+    if train_points or not earlier:
         from agelens_train.networks.points import SCHEDULE, train_point_finder
 
         # FG-NET's rows are a test of the age models only; it is the one set with all 68 points.
@@ -150,9 +163,19 @@ def appearance(
         points = [(path, fgnet_points(path), aaf_points(path)) for path in marked["path"]]
         checkpoints = checkpoint_folder(cache, _face_items(marked) + points, schedule, pretrained)
         finder = train_point_finder(marked, checkpoints, schedule, pretrained)
-        settings = {"point_finder": asdict(schedule)}
+        settings["point_finder"] = asdict(schedule)
     else:
-        finder, settings = draft.stages["aging"].finder, draft.settings["aging"]
-    model, used = build_aging_model(rows[learning], finder)
+        finder = earlier.finder
+    segmenter = earlier.head.segmenter if earlier and earlier.head else None
+    if hair_labeller and heads:
+        from agelens_train.networks import segmenter as segmenting
+
+        shown = segmenting.head_rows(heads, folder.stage("detector"), cache)
+        schedule = replace(segmenting.SCHEDULE, steps=steps or segmenting.SCHEDULE.steps)
+        items = [*_face_items(shown), (hair_labeller, finder.network.model)]
+        checkpoints = checkpoint_folder(cache, items, schedule, pretrained)
+        segmenter = segmenting.train_segmenter(shown, finder, hair_labeller, checkpoints, schedule, pretrained)
+        settings["segmenter"] = asdict(schedule) | {"heads": counts(shown)}
+    model, used = build_aging_model(rows[learning], finder, segmenter)
     draft.add("aging", model, settings, counts(used))
     write_bundle(draft, out)

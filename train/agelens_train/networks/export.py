@@ -39,6 +39,18 @@ def to_onnx(model: nn.Module, side: int, any_size: bool = False) -> bytes:
     return file.getvalue()
 
 
+def in_half_precision(model: bytes) -> bytes:
+    """Half the file. The weights are widened again as it loads, so it runs as fast as before."""
+    graph = onnx.load_from_string(model)
+    for weights in graph.graph.initializer:
+        if weights.data_type == onnx.TensorProto.FLOAT and len(weights.dims) > 1:
+            name, values = weights.name, onnx.numpy_helper.to_array(weights)
+            weights.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
+            graph.graph.node.insert(0, onnx.helper.make_node("Cast", [weights.name], [name], to=onnx.TensorProto.FLOAT))
+    halved: bytes = graph.SerializeToString()
+    return halved
+
+
 class _Examples(quantization.CalibrationDataReader):
     def __init__(self, sampler: Sampler) -> None:
         random = np.random.default_rng(0)

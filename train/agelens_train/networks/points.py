@@ -21,7 +21,7 @@ from agelens.vision.view import STANDARD_VIEW
 from agelens_train.augment import degraded, jittered, reframed, relit
 from agelens_train.datasets.points import INNER_COUNT, aaf_points, fgnet_points
 from agelens_train.errors import DataError
-from agelens_train.networks.export import to_onnx
+from agelens_train.networks.export import in_half_precision, to_onnx
 from agelens_train.networks.loop import Sample, Schedule, drawn, train
 from agelens_train.networks.mobilenet import Regressor
 
@@ -79,4 +79,4 @@ def train_point_finder(rows: pd.DataFrame, folder: Path, schedule: Schedule, pre
     ]
     model = Regressor(VIEW.side, torch.from_numpy(np.vstack(means).ravel()).float(), pretrained)
     trained = train(model, partial(_sample, schemes), _loss, schedule, folder / "points.pt")
-    return PointFinder(Network(to_onnx(trained, VIEW.side)), VIEW)
+    return PointFinder(Network(in_half_precision(to_onnx(trained, VIEW.side))), VIEW)

@@ -12,7 +12,7 @@ from agelens.results import Face
 from agelens_train.errors import DataError
 
 _SAMPLE = files("agelens") / "api" / "web" / "sample.jpg"
-_AGES = (15, 40, 50, 65)
+_AGES = (15, 45, 60, 80)
 _ADULT = 30  # the face whose age is nearest to this is the one aged
 _BAND = 112  # under the photo, for the answers
 _SMOOTHING = 3  # drawn this many times larger, since Pillow does not anti-alias shapes

@@ -1,6 +1,7 @@
 """Age progression, ours beside the paper's plain method, on test faces that the tables were not built from."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import permutations
 from typing import Any
 
@@ -36,19 +37,20 @@ class _Subject:
 
     def __init__(self, progressor: Progressor, path: Any) -> None:
         self.model, read = progressor.model, progressor.read(decode(path), 0)
-        self.photo, self.points, self.years, self.male = read.photo, read.points, read.years, read.male
+        self.photo, self.points, self.years = read.photo, read.points, read.years
+        self.parts, self._change = read.parts, partial(progressor.change, read, read.years)
 
     def changes(self, target: float) -> dict[str, Change]:
         return {
-            "ours": self.model.change(self.years, target, self.male),
+            "ours": self._change(target),
             "plain": plain_change(self.model, self.photo, self.points, target),
         }
 
-    def painted(self, change: Change) -> Pixels:
-        return rendered(self.photo, self.points, self.model.sheet, change)
+    def painted(self, method: str, change: Change) -> Pixels:
+        return rendered(self.photo, self.points, self.model.sheet, change, self.parts if method == "ours" else None)
 
     def at(self, target: float) -> Pixels:
-        return self.painted(self.model.change(self.years, target, self.male))
+        return self.painted("ours", self._change(target))
 
 
 def _subjects(progressor: Progressor, rows: pd.DataFrame, title: str) -> Iterator[tuple[Any, _Subject]]:
@@ -85,7 +87,7 @@ def _adults(progressor: Progressor, rows: pd.DataFrame) -> pd.DataFrame:
     for row, subject in _subjects(progressor, adults, "Moving adults"):
         target = random.choice([age for age in range(20, 81) if 20 <= abs(age - row.low) <= 40])
         changes = subject.changes(target)
-        if ages := judge([subject.photo.pixels(), *map(subject.painted, changes.values())]):
+        if ages := judge([subject.photo.pixels(), *map(subject.painted, changes, changes.values())]):
             misses = {name: abs(age - target) for name, age in zip(["unchanged", *changes], ages, strict=True)}
             way = "older" if target > row.low else "younger"
             records.append(
@@ -121,7 +123,7 @@ def _pairs(progressor: Progressor, rows: pd.DataFrame) -> pd.DataFrame:
         subject.points = own
         later_shape, later_texture = appearance(decode(pair.later), fgnet_points(pair.later))
         versions = {"unchanged": appearance(subject.photo, own)} | {
-            name: appearance(Photo.of(subject.painted(change)), moved(sheet, own, change))
+            name: appearance(Photo.of(subject.painted(name, change)), moved(sheet, own, change))
             for name, change in subject.changes(pair.target).items()
         }
         records += [
