@@ -66,6 +66,11 @@ def test_the_neck_ages_and_the_suit_and_wall_do_not(progressor):
     assert not change[:, 320:].any()
 
 
+def test_a_fringe_is_not_taken_for_brows(progressor):
+    pupils = progressor.read(decode(astronaut()), 0).points[scheme.PUPILS]
+    assert np.abs(np.sort(pupils, axis=0) - [[203.5, 101], [247, 104]]).max() < 5
+
+
 def test_a_hat_keeps_its_colour(progressor):
     subject = progressor.read(decode(admiral()), 0)
     change = progressor.change(subject, 30, 80)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from agelens.aging.appearance import AppearanceModel
-from agelens.aging.matte import times
+from agelens.aging.matte import capped, times
 from agelens.aging.parts import Segmenter
 from agelens.aging.points import PointFinder
 from agelens.aging.render import Change
@@ -16,6 +16,7 @@ from agelens.aging.skin import SIDE, Sheet, blurred
 from agelens.arrays import Floats
 from agelens.predictors.decoders import Quadratic
 
+_DEEPEST_LINE = 0.38  # in log levels; anything deeper looks drawn
 _SURELY_GREY = 0.7  # at an age with a smaller share of grey, pale hair may as well be fair
 
 
@@ -53,6 +54,7 @@ class HeadModel:
         greying = (grey[1] - grey[0]) / (1 - grey[0] / 2 if grey[1] >= grey[0] else max(grey[0], _SURELY_GREY))
         return replace(
             change,
+            shading=capped(change.shading, _DEEPEST_LINE) if target > years else change.shading,
             greying=float(np.clip(scale * greying, -1, 1)),
             shaving=float(np.clip(scale * (1 - beard[1] / beard[0]), 0, 1)),
             lines=float(scale * (lines[1] - lines[0])),

@@ -123,11 +123,10 @@ class Progressor:
         male = face.gender.confidence if face.gender.label == "male" else 1 - face.gender.confidence
         aligned = self.model.finder.view.cut(photo, detection.landmarks)
         neighbours = [each.landmarks for each in detections if each is not detection]
-        head = self.model.head
+        head, finder = self.model.head, self.model.finder
+        points = finder.checked(aligned, detection.landmarks) if head else finder.find([aligned])[0]
         parts = head.segmenter.parts(aligned.photo, detection.landmarks, neighbours) if head else None
-        return Subject(
-            aligned.photo, detection.landmarks, self.model.finder.find([aligned])[0], face.age.years, male, parts
-        )
+        return Subject(aligned.photo, detection.landmarks, points, face.age.years, male, parts)
 
 
 def _with_profile(picture: Image.Image, photo: Photo) -> Image.Image:

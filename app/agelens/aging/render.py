@@ -9,7 +9,7 @@ import numpy as np
 
 from agelens.aging.bust import Bust
 from agelens.aging.hair import recoloured, shaved
-from agelens.aging.matte import capped, grain, ramp, times, tinted
+from agelens.aging.matte import grain, ramp, times, tinted
 from agelens.aging.mesh import Raster, reduced, strips
 from agelens.aging.neck import aged_neck
 from agelens.aging.parts import GLASSES, HAIR, Parts
@@ -19,7 +19,6 @@ from agelens.vision.geometry import fitted_frame
 from agelens.vision.photo import Photo
 
 _DEEPENING = 60  # of blurred lines, for each unit of the blur's width
-_DEEPEST_SHADING = 0.38  # in log levels; anything deeper looks drawn
 _DEEPEST_WRINKLE = 0.3  # in log levels; stronger edges are glasses or hair, and stay
 _CONTRASTS = np.array([LUMA / 1.1, (4, -4, 0), (0, 3.3, -3.3)], np.float32)
 _WARM = np.array([-0.2, 0.05, 0.25], np.float32)  # light scatters in skin, so a fold is redder as well as darker
@@ -73,8 +72,7 @@ def _for_photo(change: Change, sheet: Sheet, glasses: float, softness: float) ->
     # Blurred lines are fainter, so they are deepened to tell as much.
     soft = blurred(change.shading, softness * SIDE + 0.3)
     lines = soft - blurred(soft, FINE)
-    shading = soft + min(_DEEPENING * softness, 0.6) * lines
-    return replace(change, shape=shape, shading=capped(shading, _DEEPEST_SHADING))
+    return replace(change, shape=shape, shading=soft + min(_DEEPENING * softness, 0.6) * lines)
 
 
 def _paint_face(pixels: Pixels, points: Floats, sheet: Sheet, change: Change, parts: Parts | None) -> None:
