@@ -20,6 +20,7 @@ _DEVIATION = 255 * np.array([0.26862954, 0.26130258, 0.27577711])
 _PATCHES_BEFORE = (11, 6)  # the blocks ahead of which the mean patch is read; the earlier one keeps skin texture
 _NORMED_REACH = 3.5  # deviations that 8 bits span after a layer norm
 _GELU_ZERO, _GELU_LEAST_PEAK = 26, 1.5  # a tenth of the range, which then holds GELU's dip to -0.17
+_LEAST_PEAK = 128.0  # a face whose brightest level is under this is brightened to it
 _RUNTIME = "com.microsoft"
 
 
@@ -78,12 +79,19 @@ class _Transformer:
         # CLIP was published in half precision, so this loses nothing.
         kernel = self._weight("conv1.weight").transpose(2, 3, 1, 0).reshape(-1, _WIDTH).astype(np.float16)
 
-        levels = self._node("Div", self._node("Sub", self._floats("pixels"), _MEAN), _DEVIATION)
+        levels = self._node("Div", self._node("Sub", self._exposed(grid * _PATCH), _MEAN), _DEVIATION)
         strips = self._node("Reshape", levels, [grid, _PATCH, grid, _PATCH * 3])
         patches = self._node("Reshape", self._node("Transpose", strips, perm=[0, 2, 1, 3]), [1, grid**2, -1])
         tokens = self._node("MatMul", patches, self._floats(kernel))
         tokens = self._node("Add", self._node("Pad", tokens, [0, 1, 0, 0, 0, 0]), places)
         return self._node("LayerNormalization", tokens, self._weight("ln_pre.weight"), self._weight("ln_pre.bias"))
+
+    def _exposed(self, side: int) -> str:
+        """CLIP reads a dark face decades off. Only the middle is metered, since a crop's edge may be filler."""
+        pixels = self._floats("pixels")
+        peak = self._node("ReduceMax", self._node("Slice", pixels, [side // 4] * 2, [3 * side // 4] * 2, [1, 2]))
+        gain = self._node("Div", _LEAST_PEAK, self._node("Clip", peak, 1.0, _LEAST_PEAK))
+        return self._node("Min", self._node("Mul", pixels, gain), 255.0)
 
     def _block(self, tokens: str, name: str, class_only: bool) -> str:
         heads = self._from_tokens(tokens, f"{name}.ln_1", f"{name}.attn.in_proj_")
