@@ -41,9 +41,10 @@ _SERVED_BATCH = 4  # larger batches fall out of the processor's cache and run sl
 _AUGMENTATION = 0.7
 _COVERED_SHARE = 0.14
 _TIGHT_CROP = np.array([10, 3, 7, 7])  # pixels that UTKFace's crops lack at the top, bottom, left and right
-_BALANCE = 0.45
+_BALANCE = 0.6
 _TRUE_AGE_REPEATS = 3
 _WIDTH = 128
+_HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))  # elsewhere it is emulated, and slower
 _VALIDATION_FACES = 1500  # of each source, for the training log
 
 
@@ -69,7 +70,8 @@ class Student(nn.Module):
         nn.init.normal_(self.ages.weight, std=0.01)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        pooled = self.trunk(pixels)
+        with torch.autocast("cpu", enabled=self.training and _HAS_BFLOAT16):
+            pooled = self.trunk(pixels).float()
         features = self.neck(pooled)
         return self.ages(features), self.traits(features), self.hints(pooled)
 

@@ -6,6 +6,7 @@ Attribute names are those of the published weight file.
 
 import math
 
+import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -13,6 +14,16 @@ from torch import Tensor, nn
 IMAGENET_WEIGHTS = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 STAGE_CHANNELS = (32, 64, 96, 128, 960)
 GREY_MEAN, GREY_DEVIATION = 114.0, 58.0
+
+
+class _Depthwise(nn.Conv2d):
+    """Stays in single precision, because oneDNN's gradient of it is many times slower in bfloat16."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu"):
+            return super().forward(input)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.float()).to(input.dtype)
 
 
 class ConvNorm(nn.Sequential):
@@ -27,9 +38,9 @@ class ConvNorm(nn.Sequential):
         relu: bool = True,
     ) -> None:
         super().__init__()
-        groups = inputs if depthwise else 1
+        layer, groups = (_Depthwise, inputs) if depthwise else (nn.Conv2d, 1)
         padding = (kernel - stride + 1) // 2
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, groups=groups, bias=False)
+        self.conv = layer(inputs, outputs, kernel, stride, padding, groups=groups, bias=False)
         self.bn = nn.BatchNorm2d(outputs)
         if relu:
             self.relu = nn.ReLU(inplace=True)
