@@ -50,7 +50,7 @@ def test_its_heads_were_fitted_with_today_s_detector():
 def test_the_pulled_bundle_is_whole_and_small_and_answers_through_olpp_and_larr(large):
     manifest = Folder(large).manifest
     assert sum(file.stat().st_size for file in large.iterdir()) <= 100e6
-    assert {model["kind"] for model in manifest.stages["heads"]["ages"]} == {"larr"}
+    assert {model["base"]["kind"] for model in manifest.stages["heads"]["ages"]} == {"larr"}
     assert manifest.settings["heads"]["components"] > 0
     assert "fgnet" not in manifest.training_data["heads"]
     assert "deployed use" in (large / "MODEL_CARD.md").read_text()
@@ -119,6 +119,15 @@ def test_a_face_s_answer_is_its_own(large):
     assert (beside.age, beside.gender) == (face.age, face.gender)
     assert older.age.low <= 78 <= older.age.high
     assert 30 < face.age.years < 52
+
+
+@pytest.mark.parametrize("exposure", [0.06, 0.2])
+def test_a_dark_face_reads_as_it_does_in_good_light(large, exposure):
+    estimator = Estimator(large)
+    for photo in (astronaut(), admiral()):
+        dark = photo.point(lambda level: round(level * exposure))
+        lit, dim = (estimator.predict(each).faces[0].age.years for each in (photo, dark))
+        assert dim == pytest.approx(lit, rel=0.2)
 
 
 def test_it_serves_and_progresses(large, tmp_path):

@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 
 from agelens.errors import OptionError
 from agelens.predictors.age_check import HeldOutFaces
+from agelens.predictors.decoders import Recentred
 from agelens.predictors.heads import Heads
 from agelens.predictors.linear import Affine
-from agelens_train.fitting.calibrate import calibrate
+from agelens_train.fitting.calibrate import KNOTS, calibrate
+from agelens_train.fitting.recentre import median_shifts
 
 CUE = ("sharpness",)
 
@@ -98,3 +100,15 @@ def test_an_uncertain_gender_blends_the_two_ages():
     years = Heads(woman, woman, (woman, man)).years(np.zeros((101, 1)), np.linspace(0, 1, 101))
     assert years[[0, 50, 100]].tolist() == [30, 35, 40]
     assert 0 <= np.diff(years).min() <= np.diff(years).max() < 0.11
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_estimates_that_lean_toward_the_commonest_age_are_moved_back_in_order(seed):
+    random = np.random.default_rng(seed)
+    truth = random.normal(30, 13, 4000).clip(1, 90).round()
+    years = 30 + 0.7 * (truth - 30) + random.normal(0, 2, len(truth))
+    model = Recentred(Affine(np.ones(1), 0.0), KNOTS, median_shifts(years, truth))
+    moved = model.predict(years[:, None])
+    for part in ((truth >= 13) & (truth < 18), truth > 50):
+        assert abs((moved - truth)[part].mean()) < 0.3 * abs((years - truth)[part].mean())
+    assert (np.diff(model.predict(np.arange(120.0)[:, None])) > 0).all()

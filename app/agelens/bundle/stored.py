@@ -18,7 +18,7 @@ from agelens.bundle.fitted_on import PhotoDigests
 from agelens.predictors.age_check import HeldOutFaces
 from agelens.predictors.calibration import Calibration
 from agelens.predictors.coverings import Coverings
-from agelens.predictors.decoders import Corrected, MedianScore, Quadratic, Thresholds, TopScore
+from agelens.predictors.decoders import Corrected, MedianScore, Quadratic, Recentred, Thresholds, TopScore
 from agelens.predictors.heads import Heads
 from agelens.predictors.kernel import RbfExpansion
 from agelens.predictors.larr import Larr
@@ -50,6 +50,7 @@ KINDS: dict[str, type] = {
     "top_score": TopScore,
     "median_score": MedianScore,
     "corrected": Corrected,
+    "recentred": Recentred,
     "calibration": Calibration,
     "coverings": Coverings,
     "held_out_faces": HeldOutFaces,

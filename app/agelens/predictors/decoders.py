@@ -65,3 +65,17 @@ class Corrected:
         ages = self.base.predict(rows)
         corrected: Floats = ages + self.correction.predict(np.column_stack([rows, ages]))
         return corrected
+
+
+@dataclass(frozen=True)
+class Recentred:
+    """Another model's age, moved by a shift that is linear between knots."""
+
+    base: Predictor
+    knots: Floats  # ages, ascending
+    shifts: Floats
+
+    def predict(self, rows: Floats) -> Floats:
+        ages = self.base.predict(rows)
+        moved: Floats = ages + np.interp(ages, self.knots, self.shifts)
+        return moved

@@ -17,8 +17,8 @@ from agelens_train.faces import UNCOVERED, Copy
 from agelens_train.fitting.coverings import fit_coverings
 from agelens_train.fitting.examples import Examples
 
-_KNOTS = np.array([0.0, 2, 5, 10, 15, 20, 27, 35, 45, 60, 75, 95])
-_USUAL_LOG_SCALE = np.log(0.4 + 0.07 * _KNOTS)  # the trend that sparse data falls back on
+KNOTS = np.array([0.0, 2, 5, 10, 15, 20, 27, 35, 45, 60, 75, 95])
+_USUAL_LOG_SCALE = np.log(0.4 + 0.07 * KNOTS)  # the trend that sparse data falls back on
 _ENOUGH_EXACT = 200  # with this many exact ages, bands are left out
 _SHAPE_POINTS = 201
 _PRIOR_FACES = 20  # the weight of a logistic shape beside the measured one
@@ -73,7 +73,7 @@ def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats, names: tup
     least = np.array([_LEAST_WIDENING if name in COVERING_NAMES else -_MOST_CHANGE for name in names])
     by_age, by_cue = _log_scales(years, cues, least, low - 0.5 - years, high + 0.5 - years, low <= 0, weights)
     shares = expit(np.linspace(logit(_LEAST_SHARE), -logit(_LEAST_SHARE), _SHAPE_POINTS))
-    logistic = Calibration(names, _KNOTS, by_age, by_cue, logit(shares), shares)
+    logistic = Calibration(names, KNOTS, by_age, by_cue, logit(shares), shares)
 
     # A label in whole years stands for a range of one year; spreading it undoes the rounding.
     spread = low[:, None] + np.linspace(-0.4, 0.4, 5)
@@ -91,12 +91,12 @@ def _log_scales(
 
     `least` bounds each cue's weight from below.
     """
-    hats = np.column_stack([np.interp(years, _KNOTS, unit) for unit in np.eye(len(_KNOTS))])
+    hats = np.column_stack([np.interp(years, KNOTS, unit) for unit in np.eye(len(KNOTS))])
     cue_mean = cues.mean(axis=0)
     design = np.hstack([hats, cues - cue_mean])
     usual = np.append(_USUAL_LOG_SCALE, np.zeros(cues.shape[1]))[:, None]
-    steps = np.diff(np.eye(len(usual))[: len(_KNOTS)], axis=0)
-    penalty = 8 * steps.T @ steps + np.diag(np.append(np.full(len(_KNOTS), 0.01), np.full(cues.shape[1], 4.0)))
+    steps = np.diff(np.eye(len(usual))[: len(KNOTS)], axis=0)
+    penalty = 8 * steps.T @ steps + np.diag(np.append(np.full(len(KNOTS), 0.01), np.full(cues.shape[1], 4.0)))
     ends = np.column_stack([np.where(unbounded, -1e3, lower), upper])
     side = (ends > 0).astype(int)
 
@@ -110,8 +110,8 @@ def _log_scales(
         value = -weights @ np.log(chance) + np.sum(change * (penalty @ change)) / 2
         return value, (design.T @ by_side + penalty @ change).ravel()
 
-    lowest = np.repeat(np.append(np.full(len(_KNOTS), -_MOST_CHANGE), least), 2)
+    lowest = np.repeat(np.append(np.full(len(KNOTS), -_MOST_CHANGE), least), 2)
     best = minimize(cost, lowest.clip(0), jac=True, method="L-BFGS-B", bounds=Bounds(lowest, _MOST_CHANGE))
     fitted = usual + best.x.reshape(-1, 2)
-    by_age, by_cue = np.split(fitted, [len(_KNOTS)])
+    by_age, by_cue = np.split(fitted, [len(KNOTS)])
     return (by_age - cue_mean @ by_cue).T.copy(), by_cue

@@ -9,6 +9,8 @@ import numpy as np
 from agelens.arrays import Floats, Integers, Records
 from agelens_train.datasets.splits import ALWAYS_TRAINED
 
+_IN_COLOUR = 0.2  # greyness
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -48,8 +50,11 @@ class Examples:
         return self[np.sort(np.random.default_rng(0).permutation(len(self))[:most])]
 
     def for_ages(self) -> "Examples":
-        """Estimated ages count for less: bands go, and the rest are thinned to half of the rows with true ages."""
-        usable = np.flatnonzero(self.estimated & (self.low == self.high))
+        """Estimated ages count for less: bands go, and the rest are thinned to half of the rows with true ages.
+
+        So do black-and-white photos, whose people get judged older than they were.
+        """
+        usable = np.flatnonzero(self.estimated & (self.low == self.high) & (self.quality["greyness"] < _IN_COLOUR))
         kept = np.random.default_rng(0).permutation(usable)[: np.count_nonzero(~self.estimated) // 2]
         return self[np.union1d(kept, np.flatnonzero(~self.estimated))] if self.estimated.any() else self
 

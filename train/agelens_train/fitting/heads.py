@@ -9,14 +9,17 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
 from agelens.arrays import Floats, logistic
-from agelens.predictors.heads import Heads
+from agelens.predictors.decoders import Recentred
+from agelens.predictors.heads import OLDEST, Heads
 from agelens.predictors.linear import Affine, Predictor
 from agelens_train.datasets.labels import even_mix
 from agelens_train.datasets.splits import ALWAYS_TRAINED
 from agelens_train.estimators import JointGenderAge
 from agelens_train.faces import UNCOVERED, Copy
+from agelens_train.fitting.calibrate import KNOTS
 from agelens_train.fitting.examples import Examples
 from agelens_train.fitting.methods import DEFAULT_METHOD, METHODS, Adaptation, Method, whitened
+from agelens_train.fitting.recentre import median_shifts
 from agelens_train.fitting.search import Settings, clearly_lower, search
 from agelens_train.parallel import in_parallel
 
@@ -26,6 +29,7 @@ _AGE_SEARCH_ROWS = 20_000  # with fewer, the search picks too narrow a manifold 
 _FAINTEST = 3e-4  # of the leading variance; OLPP would take fainter directions for smooth ones
 _NUISANCE_DIRECTIONS = 10
 _FEW_ROWS = 4000
+_ENOUGH_TO_RECENTRE = 2000
 _ESTIMATED_SHARE = 0.25
 _GENDER_GRID = {"C_gender": (1.0, 0.2, 5.0), "coupling": (1e3, 1.0)}
 _NETWORK_GRID = {"own_share": (0.0, 0.5, 0.9)}
@@ -116,7 +120,18 @@ def fit_heads(examples: Examples, method: str | None, adaptable: Heads | None, g
         each.years(each.manifold.predict(held.features), chance)
         for each, (_, held), chance in zip(by_fold, folds, by_fold_male, strict=True)
     ]
-    return Fitted(heads, {"method": name} | settings | gender_settings, np.concatenate(years), male, principal)
+    fitted = Fitted(heads, {"method": name} | settings | gender_settings, np.concatenate(years), male, principal)
+    return fitted if name == "adapted" else _recentred(fitted, examples.held_out())
+
+
+def _recentred(fitted: Fitted, held: Examples) -> Fitted:
+    known = ~held.estimated & (held.low == held.high) & (held.covering == UNCOVERED)
+    if known.sum() < _ENOUGH_TO_RECENTRE:
+        return fitted
+    years = fitted.held_out_years
+    shifts = median_shifts(years[known], held.low[known])
+    heads = replace(fitted.heads, ages=tuple(Recentred(model, KNOTS, shifts) for model in fitted.heads.ages))
+    return replace(fitted, heads=heads, held_out_years=(years + np.interp(years, KNOTS, shifts)).clip(0, OLDEST))
 
 
 def _fit_once(
