@@ -47,12 +47,14 @@ def stages(rows: pd.DataFrame, cache: Cache) -> None:
     described = describe_faces(rows, descriptor, cache)
     features = described.features
     manifold, male = heads.manifold.predict(features), heads.male_chance(features)
-    regression = replace(heads, ages=tuple(narrowed(model, 1, "soft") for model in heads.ages))
+    larr = replace(heads, ages=tuple(model.base for model in heads.ages))
+    regression = replace(heads, ages=tuple(narrowed(model, 1, "soft") for model in larr.ages))
     estimates = {
         "the network's own median": own_years(described),
         "OLPP, SVR, gender ignored": regression.years(manifold, np.full(len(male), 0.5)),
         "OLPP, SVR by gender": regression.years(manifold, male),
-        "OLPP, LARR by gender (served)": heads.years(manifold, male),
+        "OLPP, LARR by gender": larr.years(manifold, male),
+        "recentred (served)": heads.years(manifold, male),
     }
     errors = {name: (rows["low"] - years).abs().groupby(rows["source"]).mean() for name, years in estimates.items()}
     show("Mean absolute error, years", errors)
