@@ -50,7 +50,7 @@ def test_its_heads_were_fitted_with_today_s_detector():
 def test_the_pulled_bundle_is_whole_and_small_and_answers_through_olpp_and_larr(large):
     manifest = Folder(large).manifest
     assert sum(file.stat().st_size for file in large.iterdir()) <= 100e6
-    assert {model["base"]["kind"] for model in manifest.stages["heads"]["ages"]} == {"larr"}
+    assert {model["kind"] for model in manifest.stages["heads"]["ages"]} == {"larr"}
     assert manifest.settings["heads"]["components"] > 0
     assert "fgnet" not in manifest.training_data["heads"]
     assert "deployed use" in (large / "MODEL_CARD.md").read_text()

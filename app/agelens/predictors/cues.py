@@ -32,6 +32,15 @@ class Evidence:
         below = above - (self.chances * gaps).sum(axis=1)
         return np.log(0.2 + below), np.log(0.2 + above)
 
+    @cached_property
+    def reach(self) -> tuple[Floats, Floats] | None:
+        """As `spread`, but to the ends of the range that holds nine tenths of those chances."""
+        if self.chances is None:
+            return None
+        ends = np.arange(self.chances.shape[1]) + 0.5
+        low, high = np.array([np.interp((0.05, 0.95), under, ends) for under in self.chances.cumsum(axis=1)]).T
+        return np.log(0.5 + np.maximum(self.years - low, 0)), np.log(0.5 + np.maximum(high - self.years, 0))
+
 
 def _covered(column: int, evidence: Evidence) -> Floats | None:
     return None if evidence.covered is None else evidence.covered[:, column]
@@ -44,6 +53,8 @@ CUES: dict[str, Callable[[Evidence], Floats | None]] = {
     "greyness": lambda evidence: evidence.quality["greyness"],
     "spread_below": lambda evidence: evidence.spread and evidence.spread[0],
     "spread_above": lambda evidence: evidence.spread and evidence.spread[1],
+    "reach_below": lambda evidence: evidence.reach and evidence.reach[0],
+    "reach_above": lambda evidence: evidence.reach and evidence.reach[1],
     **{name: partial(_covered, column) for column, name in enumerate(coverings.NAMES)},
 }
 

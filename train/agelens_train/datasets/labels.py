@@ -104,3 +104,13 @@ def draw_shares(low: Floats, high: Floats, balance: float, up_to: int = 100) -> 
 def even_mix(low: Floats, high: Floats) -> Floats:
     """Weights, 1 on average, under which every age up to 60 is as common as any other."""
     return draw_shares(low, high, 1, _EVEN_UP_TO) * len(low)
+
+
+def calibration_mix(low: Floats, high: Floats) -> Floats:
+    """`even_mix`, but even in log(age + 5) below 18, because errors there grow in proportion to age.
+
+    Counted in years, children would fall under their intervals twice as often as stated.
+    """
+    weights: Floats = even_mix(low, high) / (((low + high) / 2).clip(max=ADULT) + 5)
+    weights /= weights.mean()
+    return weights

@@ -12,7 +12,7 @@ from agelens.predictors.calibration import Calibration
 from agelens.predictors.coverings import NAMES as COVERING_NAMES
 from agelens.predictors.cues import Evidence, available_cues, cue_values
 from agelens.predictors.linear import Affine
-from agelens_train.datasets.labels import even_mix
+from agelens_train.datasets.labels import calibration_mix
 from agelens_train.faces import UNCOVERED, Copy
 from agelens_train.fitting.coverings import fit_coverings
 from agelens_train.fitting.examples import Examples
@@ -64,12 +64,12 @@ def error_correlation(errors: Floats, held: Examples) -> float:
 def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats, names: tuple[str, ...]) -> Calibration:
     """`years` are estimates for faces that the model did not see; `low` to `high` holds each true age.
 
-    `cues` has a column for each of `names`. Faces are weighted toward an even mix of ages: with the data's own mix,
+    `cues` has a column for each of `names`. Faces are weighted toward one stated mix of ages: with the data's own mix,
     an estimate near its commonest ages would be trusted too much.
     """
     if (exact := low == high).sum() >= _ENOUGH_EXACT:
         years, cues, low, high, exact = (column[exact] for column in (years, cues, low, high, exact))
-    weights = even_mix(low, high)
+    weights = calibration_mix(low, high)
     least = np.array([_LEAST_WIDENING if name in COVERING_NAMES else -_MOST_CHANGE for name in names])
     by_age, by_cue = _log_scales(years, cues, least, low - 0.5 - years, high + 0.5 - years, low <= 0, weights)
     shares = expit(np.linspace(logit(_LEAST_SHARE), -logit(_LEAST_SHARE), _SHAPE_POINTS))
@@ -78,8 +78,10 @@ def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats, names: tup
     # A label in whole years stands for a range of one year; spreading it undoes the rounding.
     spread = low[:, None] + np.linspace(-0.4, 0.4, 5)
     errors = logistic.distribution(years, cues).scaled_errors(spread)[exact]
+    # A label that belongs to someone else would be multiplied for an age that the face does not have.
+    weights = np.where(np.abs(errors[:, 2]) > _WRONG_LABEL, weights[exact].clip(max=1), weights[exact])
     grid = np.sinh(np.linspace(-4, 4, _SHAPE_POINTS))
-    counted = np.bincount(np.searchsorted(grid, errors.ravel()), np.repeat(weights[exact] / 5, 5), len(grid) + 1)
+    counted = np.bincount(np.searchsorted(grid, errors.ravel()), np.repeat(weights / 5, 5), len(grid) + 1)
     shares = (counted.cumsum()[:-1] + _PRIOR_FACES * expit(grid)) / (counted.sum() + _PRIOR_FACES)
     return replace(logistic, errors=grid, shares=shares, open_below=float(low.min() == 1))
 

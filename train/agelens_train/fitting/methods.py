@@ -90,7 +90,8 @@ _JOINT = _WHITEN | {"coupling": (1e3, 1.0), "n_ranks": (8, 4, 16)}
 _KDLOR = _JOINT | {"shrinkage": (0.1, 0.01, 1.0)}
 _SVOR = _JOINT | {"C_age": (1.0, 10.0)}
 # A wider window errs less on adults, but reads children and teenagers older.
-_VOTES = {"vote": ("soft", "knockout"), "window": (16, 4, 8), "pair_C": (5.0, 0.5, 25.0)}
+# The paper's knockout tree is not offered: its whole years make an estimate jump when a photo is saved again.
+_VOTES = {"vote": ("soft",), "window": (16, 4, 8), "pair_C": (5.0, 0.5, 25.0)}
 
 METHODS = {
     "larr": Method(partial(_per_gender, LARR), _MANIFOLD | _SVR | _VOTES),

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import track
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.swa_utils import update_bn
 
 from agelens.arrays import Floats, Pixels
 from agelens.vision.decode import decode
@@ -43,6 +44,8 @@ _COVERED_SHARE = 0.14
 _TIGHT_CROP = np.array([10, 3, 7, 7])  # pixels that UTKFace's crops lack at the top, bottom, left and right
 _BALANCE = 0.6
 _TRUE_AGE_REPEATS = 3
+_TRAINED_SHARE = 0.4
+_NORM_EXAMPLES = 512
 _WIDTH = 128
 _HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))  # elsewhere it is emulated, and slower
 _VALIDATION_FACES = 1500  # of each source, for the training log
@@ -149,10 +152,23 @@ def train_descriptor(
     held = held_out.sample(frac=1, random_state=0).groupby("source").head(_VALIDATION_FACES)
     validate = partial(_validation, held, torch.from_numpy(_crops(held, VIEW)))
     student = Student(pretrained and not start)
+    random = np.random.default_rng(0)
+    examples = np.array([sampler(random)[0] for _ in range(min(_NORM_EXAMPLES, len(learning)))])
     if start:
-        random = np.random.default_rng(0)
-        warm_start(student, start, np.array([sampler(random)[0] for _ in range(256)]))
-    return frozen(train(student, sampler, _loss, schedule, folder / "descriptor.pt", validate))
+        warm_start(student, start, examples)
+    trained = frozen(train(student, sampler, _loss, schedule, folder / "descriptor.pt", validate))
+    return averaged(start, trained, examples) if start and start.age_weights is not None else trained
+
+
+def averaged(start: NetworkDescriptor, trained: NetworkDescriptor, crops: Pixels) -> NetworkDescriptor:
+    """Weights between those of a network and of its further training err less than either (Wortsman et al. 2022)."""
+    student, other = Student(False), Student(False)
+    warm_start(student, start, crops)
+    warm_start(other, trained, crops)
+    for ours, theirs in zip(student.parameters(), other.parameters(), strict=True):
+        ours.data.lerp_(theirs.data, _TRAINED_SHARE)
+    update_bn([torch.from_numpy(crops)], nn.Sequential(student.trunk, student.neck))
+    return frozen(student.eval())
 
 
 def warm_start(student: Student, start: NetworkDescriptor, crops: Pixels) -> None:
