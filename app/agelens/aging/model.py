@@ -58,6 +58,8 @@ class HeadModel:
             greying=float(np.clip(scale * greying, -1, 1)),
             shaving=float(np.clip(scale * (1 - beard[1] / beard[0]), 0, 1)),
             lines=float(scale * (lines[1] - lines[0])),
+            # The segmenter guards glasses and hair, so deeper lines can go; a child has none.
+            deepest_wrinkle=float(np.interp(target, (8, 30), (1.0, 0.4))),
         )
 
 

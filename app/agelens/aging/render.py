@@ -19,7 +19,6 @@ from agelens.vision.geometry import fitted_frame
 from agelens.vision.photo import Photo
 
 _DEEPENING = 60  # of blurred lines, for each unit of the blur's width
-_DEEPEST_WRINKLE = 0.3  # in log levels; stronger edges are glasses or hair, and stay
 _CONTRASTS = np.array([LUMA / 1.1, (4, -4, 0), (0, 3.3, -3.3)], np.float32)
 _WARM = np.array([-0.2, 0.05, 0.25], np.float32)  # light scatters in skin, so a fold is redder as well as darker
 _GLOW = 0.17
@@ -37,6 +36,7 @@ class Change:
     greying: float = 0.0  # the share of the hair that turns grey; below 0, the share of the grey that goes
     shaving: float = 0.0  # the share of the beard that goes
     lines: float = 0.0  # on the neck: 1 from youth to old age, and -1 back
+    deepest_wrinkle: float = 0.3  # that smoothing takes away, in log levels; stronger edges may be glasses or hair
 
 
 def moved(sheet: Sheet, points: Floats, change: Change) -> Floats:
@@ -108,7 +108,8 @@ def _paint_face(pixels: Pixels, points: Floats, sheet: Sheet, change: Change, pa
         effect += tinted(effect[..., 3] * grain(luma, skin), np.array([1, 1, 1, 0]))
 
     for rows, (strip_shift, strip_effect, strip_luma) in strips(region, shift, effect, smooth_luma):
-        target[rows] = _shaded(_displaced(region, strip_shift, rows.start), strip_effect, strip_luma)
+        displaced = _displaced(region, strip_shift, rows.start)
+        target[rows] = _shaded(displaced, strip_effect, strip_luma, change.deepest_wrinkle)
 
 
 def _displaced(pixels: Pixels, shift: Floats, first_row: int) -> Pixels:
@@ -118,11 +119,11 @@ def _displaced(pixels: Pixels, shift: Floats, first_row: int) -> Pixels:
     return cv2.remap(pixels, across, down, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _shaded(pixels: Pixels, effect: Floats, smooth_luma: Floats) -> Pixels:
+def _shaded(pixels: Pixels, effect: Floats, smooth_luma: Floats, deepest_wrinkle: float) -> Pixels:
     levels = log_levels(pixels)
     detail = cv2.transform(levels, LUMA[None]) - smooth_luma
     *shading, smoothing = cv2.split(effect)
-    removed = smoothing * detail / (1 + np.square(np.square(detail / _DEEPEST_WRINKLE)))
+    removed = smoothing * detail / (1 + np.square(np.square(detail / deepest_wrinkle)))
     gain = np.exp(cv2.merge([channel - removed for channel in shading]))
     return cv2.add(pixels, np.exp(levels) * (gain - 1), dtype=cv2.CV_8U)
 
