@@ -140,7 +140,9 @@ def test_by_keyboard_from_photo_to_aging(page, tmp_path):
     expect(page.locator("#number")).to_have_text("2")
     page.locator("#target").press("End")
     expect(page.locator("#after-caption")).to_have_text("At 80, synthesized")
-    assert 1 < np.abs(pixels_of(page, "#before") - pixels_of(page, "#after")).mean() < 15
+    change = np.abs(pixels_of(page, "#before") - pixels_of(page, "#after"))
+    hair, face = np.array_split(change, 2)
+    assert 1 < face.mean() < 15 < hair.mean()  # the same face in the same place, gone grey
 
 
 def test_the_sample_shows_answers_and_aging_in_one_click_even_under_a_prefix(page, tmp_path):
