@@ -38,7 +38,7 @@ def whole_default():
 def test_the_default_is_small_and_answers_through_olpp_and_larr():
     manifest = Folder().manifest
     assert sum(file.stat().st_size for file in DEFAULT.iterdir()) <= 25e6
-    assert [model["kind"] for model in manifest.stages["heads"]["ages"]] == ["larr", "larr"]
+    assert [model["base"]["kind"] for model in manifest.stages["heads"]["ages"]] == ["larr", "larr"]
     assert manifest.settings["heads"]["components"] > 0
     assert "fgnet" not in {*manifest.training_data["descriptor"], *manifest.training_data["heads"]}
 
