@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from agelens.aging.matte import ramp
-from agelens.arrays import Floats
+from agelens.arrays import Floats, logistic
 from agelens.vision.geometry import to_frame, to_photo
 from agelens.vision.network import Network
 from agelens.vision.photo import Photo
@@ -49,7 +49,7 @@ class Segmenter:
     def parts(self, photo: Photo, landmarks: Floats, neighbours: Sequence[Floats] = ()) -> Parts:
         """Of the face at `landmarks` only. `neighbours` are the landmarks of the photo's other faces."""
         head = self.view.cut(photo, landmarks)
-        chances = cv2.merge([*(0.5 + 0.5 * np.tanh(self.network(self.view.shown([head]))[0] / 2))])
+        chances = cv2.merge([*logistic(self.network(self.view.shown([head]))[0])])
         steps = (np.arange(len(chances)) + 0.5) / len(chances)
         cells = np.stack(np.meshgrid(steps, steps), axis=-1)
         reach = self._reach(landmarks, head.frame, cells)

@@ -11,6 +11,12 @@ from agelens.errors import BundleError
 from agelens.predictors import coverings
 
 
+def age_quantiles(chances: Floats, shares: Sequence[float]) -> Floats:
+    """(faces, shares): the ages under which those shares of a descriptor's own chances lie."""
+    ends = np.arange(chances.shape[1]) + 0.5
+    return np.array([np.interp(shares, under, ends) for under in chances.cumsum(axis=1)])
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What the earlier stages found, one row a face."""
@@ -37,8 +43,7 @@ class Evidence:
         """As `spread`, but to the ends of the range that holds nine tenths of those chances."""
         if self.chances is None:
             return None
-        ends = np.arange(self.chances.shape[1]) + 0.5
-        low, high = np.array([np.interp((0.05, 0.95), under, ends) for under in self.chances.cumsum(axis=1)]).T
+        low, high = age_quantiles(self.chances, (0.05, 0.95)).T
         return np.log(0.5 + np.maximum(self.years - low, 0)), np.log(0.5 + np.maximum(high - self.years, 0))
 
 

@@ -14,6 +14,7 @@ from agelens.bundle.folder import FITTED_ON, Folder
 from agelens.bundle.stored import freeze
 from agelens.bundle.writing import Draft
 from agelens.errors import OptionError
+from agelens.predictors.cues import age_quantiles
 from agelens.predictors.heads import Heads
 from agelens.vision.bif import BifDescriptor
 from agelens.vision.descriptors import Descriptor, NetworkDescriptor, PixelDescriptor
@@ -160,8 +161,7 @@ def own_years(described: Described) -> Floats:
     """The median of the descriptor's own chances; NaN if it has none."""
     if described.chances is None:
         return np.full(len(described.features), np.nan)
-    under = described.chances.cumsum(axis=1)
-    return np.array([np.interp(0.5, each, np.arange(len(each)) + 0.5) for each in under])
+    return age_quantiles(described.chances, [0.5])[:, 0]
 
 
 def _genders_filled(examples: Examples) -> Floats:

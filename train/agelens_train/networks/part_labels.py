@@ -21,7 +21,7 @@ from transformers import Dinov2Model
 from agelens.aging import points as scheme
 from agelens.aging.parts import BEARD, GLASSES, HAIR, PARTS, SKIN
 from agelens.aging.skin import LUMA, blurred, log_levels
-from agelens.arrays import Floats, Pixels
+from agelens.arrays import Floats, Pixels, logistic
 from agelens.vision.geometry import square_frame, within
 from agelens.vision.photo import Photo
 from agelens_train.errors import DataError
@@ -94,7 +94,7 @@ class _RoughLabeller:
         shown = np.dstack([pixels, np.zeros_like(pixels[..., 0])])
         self._hair.setInput(cv2.dnn.blobFromImage(shown, 1 / 255, (_HAIR_SIDE, _HAIR_SIDE)))
         other, hair = self._hair.forward()[0]
-        mask: Floats = cv2.resize(0.5 + 0.5 * np.tanh((hair - other) / 2), (SIDE, SIDE))
+        mask: Floats = cv2.resize(logistic(hair - other), (SIDE, SIDE))
         return mask
 
 
