@@ -14,6 +14,7 @@ FILL = 114  # the usual grey level beyond a photo's edge
 GREY = (FILL, FILL, FILL)
 _SOURCE_PIXELS_PER_CROP_PIXEL = 1.5
 _ENLARGED_BELOW = 0.8  # source pixels a crop pixel; so few cannot alias
+_MOST_DECODINGS = 2  # one to search it, and one for the faces' detail
 _Pyramid = dict[int, Pixels | Unread]  # by halvings; the finest was decoded, and the rest halved from it
 _Decode = Callable[[int], Pixels | Unread]
 
@@ -54,12 +55,17 @@ class Photo:
         return cls(pixels.shape[1], pixels.shape[0], lambda _: pixels)
 
     def holds(self, scale: float) -> bool:
+        """Whether `at` would leave it as it is."""
+        return len(self._pyramids) >= _MOST_DECODINGS or self._has(scale)
+
+    def _has(self, scale: float) -> bool:
         return bool(self._pyramids) and min(self._pyramids[-1]) <= _halvings(scale)
 
     def at(self, scale: float) -> "Photo":
-        """The photo held at `scale` of its full resolution or more; itself, if it is already."""
-        if self.holds(scale):
-            return self
+        """The photo held at `scale` of its full resolution or more; itself, if it is already or was decoded twice."""
+        return self if self.holds(scale) else self._decoded(scale)
+
+    def _decoded(self, scale: float) -> "Photo":
         finer = copy.copy(self)
         finer._pyramids = (*self._pyramids, self._decodings.get(_halvings(scale)))
         if not self._pyramids:  # the first is looked at all over; a finer one, perhaps only at the faces
@@ -68,7 +74,8 @@ class Photo:
 
     def pixels(self, scale: float = 1.0) -> Pixels:
         """The smallest level of the pyramid that has `scale` of the full resolution."""
-        return whole(self.at(scale)._level(scale, all_of_it=True))
+        photo = self if self._has(scale) else self._decoded(scale)
+        return whole(photo._level(scale, all_of_it=True))
 
     def _level(self, scale: float, all_of_it: bool = False) -> Pixels | Unread:
         """As `pixels`, but no finer than the resolution that is held."""

@@ -16,7 +16,7 @@ from agelens.vision.photo import Photo
 if TYPE_CHECKING:
     from agelens.vision.two_stage import TwoStageDetector
 
-_WORTH_ANOTHER_SCALE = 1.2
+_MOST_ENLARGED = 1.5  # the proposer misses little on pixels enlarged this much, and a decoding takes far longer
 _BURNT_OUT = 300  # a brightened level, beyond white
 
 
@@ -55,8 +55,9 @@ class Search:
 
     def __init__(self, detector: "TwoStageDetector", photo: Photo, min_face: float | None) -> None:
         self.detector, self.min_face = detector, min_face
-        self.photo = detector.load(photo, min_face)
+        self.photo = self.first = detector.load(photo, min_face)
         self.scale = detector.scale(photo, min_face)
+        self.finer_scale = None if min_face else detector.finer_scale(photo)
         self.smallest = min_face or detector.smallest_by_default(photo)
         self.too_small: list[Detection] = []
 
@@ -124,21 +125,29 @@ class Search:
 
     def _finer(self, look: _Look, faces: list[Detection]) -> _Look | None:
         """Where there are faces near the first look's limit, or no face but proposals of that size."""
-        detector, photo = self.detector, self.photo
-        if self.min_face or not detector.smallest_face:
-            return None
-        affordable = math.sqrt(detector.most_pixels / (photo.width * photo.height))
-        scale = min(detector.finer_face / detector.smallest_face, affordable)
-        if scale < _WORTH_ANOTHER_SCALE * self.scale:
+        detector, scale = self.detector, self.finer_scale
+        if not scale:
             return None
         if seen := faces + self.too_small:
-            wanted = min(map(_size, seen)) * self.scale < detector.near_limit * detector.working_face
+            wanted = self._near_limit(min(map(_size, seen)))
         else:
             wanted = any(look.strong[:, 2] < detector.faint_below * detector.working_face)
         if not wanted:
             return None
-        self.photo = self._ample(seen).at(scale)
-        return replace(look, shrunken=detector.scaled(self.photo, scale))
+        detail = scale if self.first.holds(scale) else scale / _MOST_ENLARGED
+        if not self.first.holds(detail):
+            self._decode_for(detector.finer_face / scale)
+        return replace(look, shrunken=detector.scaled(self.photo, scale, detail))
+
+    def _near_limit(self, size: float) -> bool:
+        return size * self.scale < self.detector.near_limit * self.detector.working_face
+
+    def _decode_for(self, size: float) -> None:
+        """There is only one more decoding, so it must also serve the faces that a finer look may yet find."""
+        detector = self.detector
+        if self.finer_scale and self._near_limit(size):
+            size = min(size, detector.finer_face / self.finer_scale)
+        self.photo = self.photo.at(max(detector.view.detail, detector.ample_detail) / size)
 
     def _sideways(self, look: _Look, faces: list[Detection]) -> list[_Look]:
         """For someone who lies or leans beside the others, and so has a face of about their size."""
@@ -179,7 +188,7 @@ class Search:
             self.too_small.append(Detection(boxes[index], float(confidence[index]), landmarks[index]))
         plausible = (confidence >= detector.plausible) & ~small
         if plausible.any() and not self.photo.holds(detector.view.detail / (least := sizes[plausible].min())):
-            self.photo = self.photo.at(max(detector.view.detail, detector.ample_detail) / least)
+            self._decode_for(least)
             return self._verified(frames[plausible], proposed[plausible], gain)
         eligible = confidence >= min(detector.doubtful, detector.threshold)
         kept = [each for each in detector.distinct(boxes, logits, eligible) if not small[each]]

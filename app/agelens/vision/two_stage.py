@@ -18,6 +18,7 @@ from agelens.vision.search import Search
 from agelens.vision.view import BoxView
 
 _CHECK_BATCH = 8
+_WORTH_ANOTHER_SCALE = 1.2
 _ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
@@ -85,6 +86,14 @@ class TwoStageDetector:
             raise OptionError(f"min_face must be at least {floor} for a photo of this size.")
         return self.working_face / (min_face or default_min_face(photo.width, photo.height))
 
+    def finer_scale(self, photo: Photo) -> float | None:
+        """That of the finer look, if it would show more than the first look does by default."""
+        if not self.smallest_face:
+            return None
+        affordable = math.sqrt(self.most_pixels / (photo.width * photo.height))
+        scale = min(self.finer_face / self.smallest_face, affordable)
+        return scale if scale >= _WORTH_ANOTHER_SCALE * self.scale(photo, None) else None
+
     def load(self, photo: Photo, min_face: float | None = None) -> Photo:
         return photo.at(self.scale(photo, min_face))
 
@@ -94,9 +103,10 @@ class TwoStageDetector:
     def shrink(self, photo: Photo, min_face: float | None) -> Pixels:
         return self.scaled(photo, self.scale(photo, min_face))
 
-    def scaled(self, photo: Photo, scale: float) -> Pixels:
+    def scaled(self, photo: Photo, scale: float, detail: float | None = None) -> Pixels:
+        """Given a `detail` under `scale`, it is enlarged from that share of the full resolution."""
         size = (max(1, round(photo.width * scale)), max(1, round(photo.height * scale)))
-        return cv2.resize(photo.pixels(scale), size)
+        return cv2.resize(photo.pixels(detail or scale), size)
 
     def candidates(self, photo: Photo, shrunken: Pixels, turns: int = 0) -> tuple[Floats, Floats]:
         """Frames to check, and their logits, seen after `turns` anticlockwise quarter turns."""
