@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -48,12 +49,19 @@ class Calibration:
         """For each age, the `margins` that at most `false_pass` of the people just under it exceed."""
         if (faces := self.held_out) is None:
             raise OptionError("This bundle is too old for false_pass. Refit it with `agelens-train fit`.")
-        said = AgeDistribution(self, faces.years[:, None], faces.below[:, None], faces.above[:, None])
-        marks = []
-        for age, margins in zip(ages, said.margins(np.array(ages)).T, strict=True):
+        marks, ranked = [], self._ranked_margins
+        for age in ages:
             chosen, allowed = faces.just_under(age, false_pass)
-            marks.append(np.sort(margins[chosen])[-allowed])
+            if age not in ranked:
+                said = AgeDistribution(self, faces.years[chosen], faces.below[chosen], faces.above[chosen])
+                ranked[age] = np.sort(said.margins(np.array([age])))
+            marks.append(ranked[age][-allowed])
         return np.array(marks)
+
+    @cached_property
+    def _ranked_margins(self) -> dict[int, Floats]:
+        """Of the held-out faces just under each age that has been asked for."""
+        return {}
 
     def distribution(self, years: Floats, cues: Floats) -> "AgeDistribution":
         by_age = np.array([np.interp(years, self.knots, side) for side in self.by_age])

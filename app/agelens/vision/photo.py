@@ -83,6 +83,8 @@ class Photo:
             return self.pixels(scale)
         wanted = max(_halvings(scale), min(self._pyramids[-1]))
         levels = next(pyramid for pyramid in self._pyramids if min(pyramid) <= wanted)
+        if wanted in levels and not all_of_it:
+            return levels[wanted]
         # Only an even size can be halved part by part with the same result.
         if all_of_it or any(side % 2 ** (wanted - min(levels)) for side in levels[min(levels)].shape[:2]):
             _read_whole(levels)
@@ -99,9 +101,8 @@ class Photo:
         ax, bx, x = ax * scale_x, bx * scale_x, x * scale_x
         ay, by, y = ay * scale_y, by * scale_y, y * scale_y
         # OpenCV warps only sources under 32,768 pixels a side, so it gets just the region.
-        left, top = (max(0, int(o + min(a, 0) + min(b, 0)) - 2) for o, a, b in ((x, ax, bx), (y, ay, by)))
-        right, bottom = (max(0, int(o + max(a, 0) + max(b, 0)) + 3) for o, a, b in ((x, ax, bx), (y, ay, by)))
-        if top >= min(bottom, source.shape[0]) or left >= min(right, source.shape[1]):
+        (left, right), (top, bottom) = _span(x, ax, bx, source.shape[1]), _span(y, ay, by, source.shape[0])
+        if top >= bottom or left >= right:
             return np.full((side, side, 3), fill, np.uint8)
         region = source[top:bottom, left:right]
         size = side if math.hypot(ax, ay) < _ENLARGED_BELOW * side else 2 * side
@@ -112,6 +113,12 @@ class Photo:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         warped = cv2.warpAffine(region, matrix, (size, size), flags=flags, borderMode=border, borderValue=(fill,) * 3)
         return warped if size == side else cv2.resize(warped, (side, side), interpolation=cv2.INTER_AREA)
+
+
+def _span(origin: float, a: float, b: float, size: int) -> tuple[int, int]:
+    """Along one axis, the pixels that a frame's corners enclose, and those that interpolation reads beside them."""
+    corners = origin, origin + a, origin + b, origin + a + b
+    return max(0, int(min(corners)) - 2), min(int(max(corners)) + 3, size)
 
 
 def _read_whole(levels: _Pyramid) -> None:

@@ -99,7 +99,7 @@ class Search:
         return self.photo.at(self.detector.ample_detail / min(map(_size, faces))) if faces else self.photo
 
     def _gain(self, shrunken: Pixels) -> float:
-        levels = shrunken[::4, ::4].ravel()
+        levels = shrunken[::4].take(np.arange(0, shrunken.shape[1], 4), axis=1)  # far quicker than a second step
         if np.count_nonzero(levels >= self.detector.dark_below) > levels.size // 10:
             return 1.0
         return self.detector.brightened_to / max(float(np.quantile(levels, 0.9)), self.detector.darkest)

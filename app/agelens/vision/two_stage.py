@@ -147,13 +147,16 @@ class TwoStageDetector:
 
     def distinct(self, boxes: Floats, scores: Floats, eligible: Floats) -> list[int]:
         """Indices of the best eligible box on each face."""
-        order = [index for index in np.argsort(-scores).tolist() if eligible[index]]
+        order = np.argsort(-scores)
+        order = order[eligible[order]]
         if len(order) < 2:
-            return order
+            return [*order.tolist()]
         areas = boxes[:, 2] * boxes[:, 3]
         same = intersections(boxes, boxes) > self.same_face * np.minimum.outer(areas, areas)
         kept: list[int] = []
-        for index in order:
-            if not same[index, kept].any():
+        taken = np.zeros(len(boxes), bool)
+        for index in order.tolist():
+            if not taken[index]:
                 kept.append(index)
+                taken |= same[index]
         return kept
