@@ -8,7 +8,7 @@ import numpy as np
 
 from agelens.arrays import Floats, Integers, Pixels
 from agelens.vision.geometry import fitted_frame, to_frame
-from agelens.vision.photo import Photo
+from agelens.vision.photo import Photo, halved
 
 _PIXELS_A_STRIP = 2**17  # full-size work goes strip by strip, so memory does not grow with the face
 
@@ -61,7 +61,10 @@ def close_up(photo: Photo, points: Floats, reference: Floats, side: int) -> tupl
 def reduced(region: Pixels, scale: float) -> tuple[Pixels, Floats]:
     """`region` at `scale` if that is smaller, and the exact scale across and down."""
     width, height = (max(1, round(side * min(scale, 1))) for side in region.shape[1::-1])
-    small = cv2.resize(region, (width, height), interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR)
+    small = region
+    while small.shape[1] >= 4 * width:  # averaging areas is slow on many pixels
+        small = halved(small)
+    small = cv2.resize(small, (width, height), interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR)
     return small, np.array([width, height]) / region.shape[1::-1]
 
 

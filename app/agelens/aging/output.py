@@ -2,10 +2,10 @@
 
 import io
 import struct
-import zlib
 from collections.abc import Iterator
 
 import numpy as np
+from isal import isal_zlib  # four times as quick as zlib at its quickest
 from PIL import Image, PngImagePlugin
 
 # IPTC's term for a photo that an algorithm has altered; photo tools and platforms read it.
@@ -39,8 +39,8 @@ def _png_chunks(picture: Image.Image, profile: bytes | None) -> Iterator[tuple[b
     yield b"IHDR", struct.pack(">II5B", width, height, 8, 2, 0, 0, 0)
     yield b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + XMP.encode()  # it is found only near the start
     if profile:
-        yield b"iCCP", b"ICC Profile\0\0" + zlib.compress(profile)
-    packer, step = zlib.compressobj(1, strategy=zlib.Z_RLE), max(1, _PIXELS_A_CHUNK // width)
+        yield b"iCCP", b"ICC Profile\0\0" + isal_zlib.compress(profile)
+    packer, step = isal_zlib.compressobj(1), max(1, _PIXELS_A_CHUNK // width)
     for top in range(0, height, step):
         # Above the first row, both the crop and the format have zeros.
         rows = np.asarray(picture.crop((0, top - 1, width, min(top + step, height)))).reshape(-1, 3 * width)
