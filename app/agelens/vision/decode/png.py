@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import cv2
+import numpy as np
 from PIL.PngImagePlugin import PngImageFile
 
 from agelens.arrays import Pixels
 from agelens.vision.decode.colour import MAX_PROFILE_BYTES, eight_bit, profile_for, rgb
 from agelens.vision.decode.orientation import orientation_in
-from agelens.vision.decode.stored import AS_STORED, Stored, opencv
+from agelens.vision.decode.stored import AS_STORED, Stored, opencv, pillow_target
 
 _PICTURE = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"}
 _XMP, _EXIF_AS_TEXT = b"XML:com.adobe.xmp", b"Raw profile type exif"
@@ -35,7 +36,7 @@ def read(data: bytes) -> Stored:
     def pixels(_: int) -> Pixels:
         if deep_rgb:  # Pillow would keep only the upper byte
             return eight_bit(opencv(bare, AS_STORED | cv2.IMREAD_ANYDEPTH))
-        return rgb(PngImageFile(io.BytesIO(bare)))
+        return _decoded(PngImageFile(io.BytesIO(bare)))
 
     exif, hexadecimal, xmp, profile, coded = (
         _contents(metadata[name]) if name in metadata else b""
@@ -45,6 +46,16 @@ def read(data: bytes) -> Stored:
         exif = exif or bytes.fromhex("".join(hexadecimal.decode().split("\n")[3:]))
     described = profile or profile_for(int.from_bytes(coded[:1]))
     return Stored("PNG", image.size, pixels, 12 if deep_rgb else 7.5, orientation_in(exif, xmp), described)
+
+
+def _decoded(image: PngImageFile) -> Pixels:
+    if image.mode not in ("RGB", "RGBA") or "transparency" in image.info:
+        return rgb(image)
+    pixels = np.zeros((image.height, image.width, 4), np.uint8)
+    image.im = pillow_target(pixels)
+    image.load()
+    opaque = image.mode == "RGB" or pixels[..., 3].min() == 255  # as a screenshot's alpha is
+    return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB) if opaque else rgb(image)
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from agelens.arrays import Pixels
 from agelens.vision.unread import Unread
@@ -30,3 +31,8 @@ def opencv(data: bytes, flags: int) -> Pixels:
     if pixels is None:
         raise ValueError("OpenCV could not decode it")
     return pixels
+
+
+def pillow_target(pixels: Pixels) -> "Image.core.ImagingCore":
+    """Lets Pillow decode into (height, width, 4) bytes. NumPy's memory comes in large pages, so it fills sooner."""
+    return Image.frombuffer("RGBA", pixels.shape[1::-1], pixels, "raw", "RGBA", 0, 1).im

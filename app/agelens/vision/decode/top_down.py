@@ -8,6 +8,7 @@ from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from agelens.arrays import Pixels
+from agelens.vision.decode.stored import pillow_target
 
 MOST_PIXELS = 2**25  # it takes a byte a pixel more than OpenCV, which the memory estimate's margin covers up to here
 _BYTES_A_STEP = 2**16
@@ -44,13 +45,12 @@ class TopDown:
 
 
 def _steps(opened: Callable[[], JpegImageFile], pixels: Pixels) -> Iterator[None]:
-    """The loop of Pillow's `load`, which cannot pause. NumPy's memory comes in large pages, so it fills sooner too."""
+    """The loop of Pillow's `load`, which cannot pause."""
     image = opened()
     if image.size != pixels.shape[1::-1] or image.mode != "RGB":
         raise ValueError("Pillow reads another picture")
-    target = Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1)
     decoder = Image._getdecoder(image.mode, "jpeg", image.tile[0].args, image.decoderconfig)
-    decoder.setimage(target.im, (0, 0, *image.size))
+    decoder.setimage(pillow_target(pixels), (0, 0, *image.size))
     assert image.fp
     image.fp.seek(0)
     used, left = 0, b""
