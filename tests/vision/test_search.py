@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
+from agelens.results import Options
 from agelens.vision.geometry import square_frame
 from agelens.vision.network import Network
 from agelens.vision.photo import Photo
@@ -109,3 +110,16 @@ def test_the_finer_look_at_a_large_photo_is_bounded(estimator):
     with patch.object(Network, "__call__", autospec=True, side_effect=Network.__call__) as run:
         assert len(detector.detect(photo).faces) == 2
     assert max(call.args[1][0].size // 3 for call in run.call_args_list) == pytest.approx(500_000, rel=0.05)
+
+
+@pytest.mark.parametrize(("sides", "decodings"), [((1400,), 1), ((700, 400), 2), ((1400, 420, 230, 130), 2)])
+def test_a_phone_photo_is_decoded_at_most_twice_and_then_finely_enough(estimator, sides, decodings):
+    canvas, asked = heads(*sides, size=(4032, 3024)), []
+
+    def reduced(halvings):
+        asked.append(halvings)
+        return np.asarray(canvas.reduce(2**halvings))
+
+    answer = estimator.run(Photo(*canvas.size, reduced), Options())
+    assert (len(answer.faces), len(asked)) == (len(sides), decodings)
+    assert min(asked) == 0 or answer.faces[-1].box.height / 2 ** min(asked) >= 80

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -33,6 +34,6 @@ def opencv(data: bytes, flags: int) -> Pixels:
     return pixels
 
 
-def pillow_target(pixels: Pixels) -> "Image.core.ImagingCore":
+def pillow_target(pixels: Pixels) -> Any:
     """Lets Pillow decode into (height, width, 4) bytes. NumPy's memory comes in large pages, so it fills sooner."""
     return Image.frombuffer("RGBA", pixels.shape[1::-1], pixels, "raw", "RGBA", 0, 1).im
