@@ -1,4 +1,4 @@
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY app app
@@ -14,7 +14,7 @@ RUN if [ "$MODEL" = default ]; \
         && /opt/agelens/bin/agelens pull "$MODEL" --out /opt/agelens/model && chmod -R a+rX /opt/agelens/model; \
     fi
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 COPY --from=build /opt/agelens /opt/agelens
 COPY --from=build /src/LICENSE /opt/agelens/LICENSE
 # Workers share metrics and locks through TMPDIR; /dev/shm stays writable on a read-only file system.

@@ -5,12 +5,10 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 import psutil
-
-Item = TypeVar("Item")
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -19,7 +17,7 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def median_ms(work: Callable[[Item], object], items: Iterable[Item]) -> float:
+def median_ms[Item](work: Callable[[Item], object], items: Iterable[Item]) -> float:
     return 1000 * statistics.median(seconds(lambda: work(item)) for item in items)  # noqa: B023
 
 

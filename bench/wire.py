@@ -71,7 +71,7 @@ class Client:
             if b"connection: close" in head.lower():  # as nginx says after 1,000 requests
                 self._socket = None
             status = int(head[9:12])
-        except (OSError, ValueError):
+        except OSError, ValueError:
             self._socket, status = None, DROPPED
         return Reply(status, 1000 * (time.perf_counter() - start))
 

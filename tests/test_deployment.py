@@ -6,6 +6,8 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -34,15 +36,22 @@ def built(tmp_path, model):
     for *names, target in (shlex.split(line) for line in instructions("COPY") if "--from" not in line):
         for name in names:
             (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / target)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])  # in place of the base image's
+    environment = os.environ | {"MODEL": model, "PYTHONPATH": "", "PATH": path}
     for step in steps(prefix):
-        subprocess.run(step, shell=True, cwd=source, check=True, env=os.environ | {"MODEL": model, "PYTHONPATH": ""})
+        subprocess.run(step, shell=True, cwd=source, check=True, env=environment)
     shutil.rmtree(source)
     return prefix
 
 
+def test_the_image_has_the_project_s_python():
+    versions = {re.match(r"python:([\d.]+)-", base)[1] for base in instructions("FROM")}
+    assert versions == {(ROOT / ".python-version").read_text().strip()}
+
+
 def test_the_image_s_steps_give_a_healthy_service(tmp_path, photo, estimator):
     prefix = built(tmp_path, "default")
-    assert sum(file.stat().st_size for file in prefix.rglob("*") if file.is_file()) < 500e6
+    assert sum(file.lstat().st_size for file in prefix.rglob("*") if file.is_file()) < 500e6  # links lead to Python
 
     program, *arguments = json.loads(instructions("ENTRYPOINT")[0]) + json.loads(instructions("CMD")[0])
     python, *check = json.loads(instructions("HEALTHCHECK")[0].partition("CMD")[2])

@@ -62,7 +62,7 @@ def test_the_released_default_keeps_its_answers(tmp_path):
     try:
         command = ["git", "archive", f"{RELEASE}:models/default"]
         archive = subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         pytest.skip(f"needs git, and commit {RELEASE} in the history")
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         for member in files:

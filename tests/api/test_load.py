@@ -76,7 +76,8 @@ def test_the_work_of_a_client_that_left_is_dropped(server, photo, large):
     files = [("files", each) for each in [photo, large] + [photo] * 20]
     batch = server.client.build_request("POST", "/v1/predict/batch", files=files)
     body, before = batch.read(), described()
-    start = f"POST /v1/predict/batch HTTP/1.1\r\nX-Request-ID: gone\r\nContent-Type: {batch.headers['content-type']}"
+    start = "POST /v1/predict/batch HTTP/1.1\r\nHost: x\r\nX-Request-ID: gone\r\n"
+    start += f"Content-Type: {batch.headers['content-type']}"
     with large_photos_wait(server):
         with server.connect() as connection:
             connection.sendall(f"{start}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body)

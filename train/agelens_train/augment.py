@@ -29,14 +29,14 @@ def relit(pixels: Pixels, random: np.random.Generator, grey_share: float = 0.2) 
         grey = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
         saturation = 0.0 if chance[0] < grey_share else random.uniform(0.4, 1.4)
         pixels = cv2.addWeighted(pixels, saturation, grey, 1 - saturation, 0)
-    gamma = np.exp(random.normal(0, 0.2))
+    overall = np.exp(random.normal(0, 0.2))
     black, white = random.normal(0.01, 0.04), 1 + random.normal(-0.03, 0.1)
     if chance[1] < 0.15:  # a faded print, or one copied with hard contrast
         black, white = random.uniform(-0.2, 0.25), random.uniform(0.75, 1.25)
     if chance[0] < grey_share:
-        gamma = gamma * np.exp(-_SEPIA * random.uniform(0, 0.2) * (chance[2] < 0.4))
+        gamma: Floats = overall * np.exp(-_SEPIA * random.uniform(0, 0.2) * (chance[2] < 0.4))
     else:
-        gamma = gamma * np.exp(random.normal(0, 0.16 if chance[2] < 0.2 else 0.04, 3))
+        gamma = overall * np.exp(random.normal(0, 0.16 if chance[2] < 0.2 else 0.04, 3))
     curve = (black + (white - black) * _LEVELS**gamma).clip(0, 1)
     return cv2.LUT(pixels, (curve * 255 + 0.5).astype(np.uint8)[None])
 

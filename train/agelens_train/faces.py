@@ -79,7 +79,7 @@ def unlabelled_faces(photos: Sequence[Path], detector: Detector, cache: Path | N
 def _clear_faces(detector: Detector, path: Path) -> list[tuple[Floats, Floats]]:
     try:
         found = detector.detect(decode(path))
-    except (AgelensError, OSError):
+    except AgelensError, OSError:
         return []
     return [
         _with_signature(found.photo, face.landmarks)
@@ -96,7 +96,7 @@ class Described:
     covering: Integers  # the place in COVERINGS of what was drawn on each face, or UNCOVERED
 
     @classmethod
-    def joined(cls, parts: Sequence["Described"]) -> "Described":
+    def joined(cls, parts: Sequence[Described]) -> Described:
         chances = [part.chances for part in parts if part.chances is not None]
         return cls(
             np.concatenate([part.features for part in parts]),

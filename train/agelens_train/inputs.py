@@ -38,7 +38,7 @@ class Inputs:
     columns: dict[str, Columns] = field(default_factory=dict)  # by source
 
     @classmethod
-    def read(cls, data: Sequence[Path], estimated: Sequence[Path] = (), person: str | None = None) -> "Inputs":
+    def read(cls, data: Sequence[Path], estimated: Sequence[Path] = (), person: str | None = None) -> Inputs:
         """The ages in `estimated` were judged by eye or by a model, not documented."""
         tables = [path for path in data if holds_scenes(path)]
         portraits, skipped, columns = read_portraits([path for path in data if path not in tables], estimated, person)

@@ -38,7 +38,7 @@ class Bust:
     frame: Floats  # of the aging model's unit square, likewise
 
     @classmethod
-    def of(cls, pixels: Pixels, points: Floats, mean_shape: Floats, parts: Parts) -> "Bust":
+    def of(cls, pixels: Pixels, points: Floats, mean_shape: Floats, parts: Parts) -> Bust:
         cells = np.argwhere(parts.chances.max(axis=2) > 0.1)[:, ::-1] + 0.5
         covered = np.vstack([to_photo(parts.frame, cells / len(parts.chances)), points])
         unit = math.hypot(*fitted_frame(mean_shape, points)[:, 0])

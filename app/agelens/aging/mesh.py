@@ -22,7 +22,7 @@ class Raster:
     weights: Floats
 
     @classmethod
-    def of(cls, points: Floats, triangles: Integers, width: int, height: int) -> "Raster":
+    def of(cls, points: Floats, triangles: Integers, width: int, height: int) -> Raster:
         corners = np.concatenate([points[triangles], np.ones((len(triangles), 3, 1))], axis=2)
         solid = np.abs(np.linalg.det(corners)) > 1e-3
         triangles, corners = triangles[solid], corners[solid]

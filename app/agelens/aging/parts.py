@@ -26,7 +26,7 @@ class Parts:
     @property
     def glasses(self) -> float:
         """The chance that the face wears them."""
-        return float(ramp(cv2.blur(self.chances[..., GLASSES], (9, 3)).max(), 0.2, 0.5))
+        return float(ramp(cv2.blur(self.chances[..., GLASSES], (9, 3)), 0.2, 0.5).max())
 
     def on(self, part: int, corner: Floats, stretch: Floats, size: tuple[int, int]) -> Floats:
         """A part's chances on a grid of `size` that starts at `corner` of the photo, with `stretch` cells a pixel."""

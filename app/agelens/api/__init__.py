@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 __all__ = ["create_app"]
 
 
-def create_app(**settings: Any) -> "FastAPI":
+def create_app(**settings: Any) -> FastAPI:
     """An ASGI app with its model loaded and warm, as in `app.mount("/age", create_app())`.
 
     Each keyword is a setting, such as `model="large"`, and overrides that setting's AGELENS_* variable.

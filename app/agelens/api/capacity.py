@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from starlette.requests import ClientDisconnect
 
@@ -17,9 +17,8 @@ from agelens.api.problems import BusyError
 from agelens.api.settings import Settings
 from agelens.errors import AgelensError, TooLargeError
 
-Result = TypeVar("Result")
 Reserve = Callable[[int], None]  # work tells it its peak in bytes, once, before it takes them
-Work = Callable[[Reserve], Result]
+type Work[Result] = Callable[[Reserve], Result]
 
 _ORDINARY_BYTES = 128 * 2**20  # enough for a 12-megapixel JPEG
 _ALWAYS_ROOM_FOR = 4  # jobs a thread, however slow they are
@@ -83,7 +82,7 @@ class Ticket:
         if self._job:
             self._job.cancel()
 
-    async def run(self, work: Work[Result], is_photo: bool = True) -> Result:
+    async def run[Result](self, work: Work[Result], is_photo: bool = True) -> Result:
         """Run off the event loop. Once one photo is done, the request's others are never refused."""
         outcome = await self._run_in(self._capacity.ordinary, work)
         if isinstance(outcome, _NotOrdinary):
@@ -93,7 +92,7 @@ class Ticket:
             raise outcome
         return outcome
 
-    async def _run_in(self, lane: Lane, work: Work[Result]) -> Result | BaseException:
+    async def _run_in[Result](self, lane: Lane, work: Work[Result]) -> Result | BaseException:
         deadline = math.inf if self._begun else time.monotonic() + self._capacity.check(lane)
         self._check_wanted()
         lane.jobs += 1
@@ -115,7 +114,7 @@ class Ticket:
         if self._abandoned:
             raise ClientDisconnect
 
-    def _timed(self, lane: Lane, work: Work[Result], deadline: float) -> tuple[Result | BaseException, float]:
+    def _timed[Result](self, lane: Lane, work: Work[Result], deadline: float) -> tuple[Result | BaseException, float]:
         """A failure is returned, since its time counts too: a photo may be decoded whole and then refused."""
         start = time.monotonic()
         if start > deadline:

@@ -29,7 +29,7 @@ class GuardedConnection(HttpToolsProtocol):
         self._stop_timer()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._unset_keepalive_if_required()
         self._head_bytes += len(data) * self._in_head
         while data:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from agelens.errors import OptionError
 from agelens.results import Options, PreviewOptions, ProgressOptions
 
-Chosen = TypeVar("Chosen", bound=Options | PreviewOptions | ProgressOptions)
+type AnyOptions = Options | PreviewOptions | ProgressOptions
 Fields = Iterable[tuple[str, Any]]
 
 
-def chosen(model: type[Chosen], *places: Fields) -> Chosen:
+def chosen[Chosen: AnyOptions](model: type[Chosen], *places: Fields) -> Chosen:
     """An unknown option is refused, and so is one that is sent twice with different values."""
     sent: dict[str, list[Any]] = {}
     for place in places:

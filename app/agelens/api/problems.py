@@ -46,7 +46,7 @@ class Problem(BaseModel):
     detail: str = Field(description="The cause, for people.", examples=["The file is not an image."])
 
     @classmethod
-    def of(cls, error: AgelensError) -> "Problem":
+    def of(cls, error: AgelensError) -> Problem:
         return cls(title=HTTPStatus(error.status).phrase, status=error.status, code=error.code, detail=str(error))
 
     def response(self, headers: Any = None) -> Response:

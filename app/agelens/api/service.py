@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 from fastapi import Request
 
@@ -13,7 +12,7 @@ from agelens.api.capacity import Capacity, Reserve, Ticket, Work
 from agelens.api.json_body import PARSING_BYTES_A_BYTE, image_and_fields
 from agelens.api.memory import BodyMemory, Claim, to_predict
 from agelens.api.metrics import Metrics
-from agelens.api.options import Chosen, Fields, chosen
+from agelens.api.options import AnyOptions, Fields, chosen
 from agelens.api.problems import MissingFileError
 from agelens.api.settings import Settings
 from agelens.api.uploads import Part, Upload, fields, named, only
@@ -22,7 +21,6 @@ from agelens.pipeline import Estimator, Lap
 from agelens.results import Options, Prediction
 from agelens.vision.photo import Photo
 
-Result = TypeVar("Result")
 _PARSED_IN_PLACE = 2**20  # bytes of JSON; up to here, parsing takes about a millisecond
 
 
@@ -35,7 +33,7 @@ class Service:
     metrics: Metrics
 
     @contextmanager
-    def call(self, request: Request) -> Iterator["Call"]:
+    def call(self, request: Request) -> Iterator[Call]:
         with self.bodies.held() as claim:
             call = Call(self, request, claim)
             try:
@@ -53,10 +51,10 @@ class Call:
         self.upload = Upload(request, service.settings, claim)
         self._watcher: asyncio.Task[None] | None = None
 
-    def options(self, model: type[Chosen], in_body: Fields = ()) -> Chosen:
+    def options[Chosen: AnyOptions](self, model: type[Chosen], in_body: Fields = ()) -> Chosen:
         return chosen(model, self._request.query_params.multi_items(), in_body)
 
-    async def photo(self, model: type[Chosen]) -> tuple[Callable[[], bytes], Chosen]:
+    async def photo[Chosen: AnyOptions](self, model: type[Chosen]) -> tuple[Callable[[], bytes], Chosen]:
         """One photo, as a form's `file`, in JSON or as the raw body, and the options."""
         if self.upload.media_type == "multipart/form-data":
             parts = await self.upload.form_of_one()
@@ -74,7 +72,7 @@ class Call:
         others = parse(lambda _: None) if body.size <= _PARSED_IN_PLACE else await self.run(parse, is_photo=False)
         return body.contents, self.options(model, others)
 
-    async def photos(self, model: type[Chosen]) -> tuple[list[Part], Chosen]:
+    async def photos[Chosen: AnyOptions](self, model: type[Chosen]) -> tuple[list[Part], Chosen]:
         """A form's `files`, and the options."""
         parts = await self.upload.form_of_many("files")
         files = named(parts, "files")
@@ -82,7 +80,7 @@ class Call:
             raise MissingFileError("Send one or more files, each with a file name, in form fields named 'files'.")
         return files, self.options(model, fields(parts, "files"))
 
-    async def run(self, work: Work[Result], is_photo: bool = True) -> Result:
+    async def run[Result](self, work: Work[Result], is_photo: bool = True) -> Result:
         """Only after the body has been read."""
         self._watcher = self._watcher or asyncio.create_task(self._watch())
         return await self._ticket.run(work, is_photo)
@@ -97,7 +95,7 @@ class Call:
         self._service.metrics.faces.inc()
         return kept
 
-    async def _looked_at(
+    async def _looked_at[Result](
         self, image: Callable[[], bytes], options: Options, look: Callable[[Photo, Options, Lap], Result]
     ) -> Result:
         lap = self._service.metrics.stopwatch()

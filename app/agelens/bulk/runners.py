@@ -13,13 +13,12 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from agelens.bulk.job import Done, Job
 from agelens.errors import OptionError
 from agelens.process import available_cores
 
-Item = TypeVar("Item")
 Runner = Callable[[Job, Iterable[str], int], Iterator[list[Done]]]  # takes the files, and how many they are
 _Spread = Callable[[Iterable[list[str]]], Iterator[list[Done]]]
 
@@ -47,7 +46,7 @@ def runner(ray_address: str | None) -> Iterator[Runner]:
             ray.shutdown()
 
 
-def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+def _batches[Item](items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch

@@ -24,7 +24,7 @@ class PhotoDigests:
     digests: NDArray[np.bytes_]  # the start of each file's SHA-256; sorted, so that the order tells nothing
 
     @classmethod
-    def of(cls, photos: Iterable[Path], earlier: "PhotoDigests | None" = None) -> "PhotoDigests":
+    def of(cls, photos: Iterable[Path], earlier: PhotoDigests | None = None) -> PhotoDigests:
         digests = np.array([digest for digest in map(_digest, photos) if digest], f"S{_BYTES}")
         return cls(np.union1d(digests, earlier.digests if earlier else digests))
 

@@ -97,7 +97,7 @@ class Bundle:
     aging: AgingModel | None
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str] | None = None) -> "Bundle":
+    def load(cls, path: str | os.PathLike[str] | None = None) -> Bundle:
         folder = Folder(path)
         if (folder.path / NETWORK_SOURCE).exists():
             raise BundleError(f"{folder.path} lacks its network. Run `agelens pull large`; the model is then `large`.")

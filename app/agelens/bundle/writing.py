@@ -25,7 +25,7 @@ class Draft:
     def add(self, name: str, stage: object, settings: Mapping[str, Any], data: Mapping[str, Any]) -> None:
         self.stages[name], self.settings[name], self.training_data[name] = stage, dict(settings), dict(data)
 
-    def inherit(self, base: Folder, names: Iterable[str]) -> "Draft":
+    def inherit(self, base: Folder, names: Iterable[str]) -> Draft:
         for name in names:
             if name in base.manifest.stages:
                 records = (base.manifest.settings.get(name, {}), base.manifest.training_data.get(name, {}))

@@ -24,7 +24,7 @@ class Estimate:
     flags: int
 
     @classmethod
-    def of(cls, face: Assessment) -> "Estimate":
+    def of(cls, face: Assessment) -> Estimate:
         return cls(face.ages.years.item(), face.ages.below.item(), face.ages.above.item(), face.male.item(),
                    len(face.flags[0]))  # fmt: skip
 

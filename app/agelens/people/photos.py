@@ -32,7 +32,7 @@ class Portrait:
     thumbnail: Floats
 
 
-def predict_person(estimator: "Estimator", images: Iterable[ImageSource], options: Options) -> PersonPrediction:
+def predict_person(estimator: Estimator, images: Iterable[ImageSource], options: Options) -> PersonPrediction:
     if isinstance(images, str | bytes | os.PathLike) or hasattr(images, "read") or not isinstance(images, Iterable):
         raise OptionError("predict_person takes a list of photos.")
     estimator.check(options)
@@ -47,7 +47,7 @@ def predict_person(estimator: "Estimator", images: Iterable[ImageSource], option
 
 
 def portrait(
-    estimator: "Estimator", filename: str | None, photo: Photo, options: Options, lap: "Lap" = lambda _: None
+    estimator: Estimator, filename: str | None, photo: Photo, options: Options, lap: Lap = lambda _: None
 ) -> Portrait:
     found = estimator.detect(photo, options, lap)
     face = estimator.assess(found.photo, [_subject(found.faces)], lap)
@@ -69,7 +69,7 @@ def left_out(filename: str | None, error: AgelensError) -> PhotoUse:
     return PhotoUse(filename=filename, used=False, reason=error.code, detail=str(error))
 
 
-def person(estimator: "Estimator", photos: Sequence[Portrait | PhotoUse], options: Options) -> PersonPrediction:
+def person(estimator: Estimator, photos: Sequence[Portrait | PhotoUse], options: Options) -> PersonPrediction:
     uses = {index: each for index, each in enumerate(photos) if isinstance(each, PhotoUse)}
     portraits = [(index, each) for index, each in enumerate(photos) if isinstance(each, Portrait)]
     if not portraits:

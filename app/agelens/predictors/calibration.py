@@ -37,7 +37,7 @@ class Calibration:
         if len(self.cues) != len(self.by_cue):
             raise ValueError(f"{len(self.cues)} cues are named, and {len(self.by_cue)} have weights")
 
-    def calibrated(self, evidence: Evidence) -> tuple["AgeDistribution", Floats]:
+    def calibrated(self, evidence: Evidence) -> tuple[AgeDistribution, Floats]:
         """The distribution of each true age, and each chance of male."""
         male = evidence.male
         if self.coverings:
@@ -63,7 +63,7 @@ class Calibration:
         """Of the held-out faces just under each age that has been asked for."""
         return {}
 
-    def distribution(self, years: Floats, cues: Floats) -> "AgeDistribution":
+    def distribution(self, years: Floats, cues: Floats) -> AgeDistribution:
         by_age = np.array([np.interp(years, self.knots, side) for side in self.by_age])
         below, above = np.exp(by_age + (cues @ self.by_cue).T)[:, :, None]
         return AgeDistribution(self, years[:, None], below, above)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from agelens.arrays import Floats
 
 
@@ -19,9 +21,9 @@ class Affine:
         mapped: Floats = rows @ self.weights + self.bias
         return mapped
 
-    def then(self, following: "Affine") -> "Affine":
+    def then(self, following: Affine) -> Affine:
         """Both maps as one matrix."""
-        return Affine(self.weights @ following.weights, self.bias @ following.weights + following.bias)
+        return Affine(self.weights @ following.weights, following.predict(np.asarray(self.bias)))
 
 
 @dataclass(frozen=True)

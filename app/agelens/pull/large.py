@@ -27,7 +27,7 @@ class Source(BaseModel):
     side: int
 
     @classmethod
-    def of_large(cls) -> "Source":
+    def of_large(cls) -> Source:
         return cls.model_validate_json((LARGE_PARTS / NETWORK_SOURCE).read_bytes())
 
     def weights(self, folder: Path | None) -> Path:

@@ -39,7 +39,7 @@ class _Display:
     pixel_aspect: float
 
     @classmethod
-    def of(cls, frame: av.VideoFrame, pixel_aspect: float) -> "_Display":
+    def of(cls, frame: av.VideoFrame, pixel_aspect: float) -> _Display:
         matrix = frame.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
         transposed = abs(b) > abs(a)
@@ -77,7 +77,7 @@ class Frame:
 
 
 class Video:
-    def __init__(self, container: "av.container.InputContainer", max_pixels: int) -> None:
+    def __init__(self, container: av.container.InputContainer, max_pixels: int) -> None:
         streams = [
             each for each in container.streams.video if av.stream.Disposition.attached_pic not in each.disposition
         ]
@@ -124,7 +124,7 @@ class Video:
                 started = started or bool(frames)
                 yield from frames
 
-    def _packets(self) -> Iterator["av.Packet[Any]"]:
+    def _packets(self) -> Iterator[av.Packet[Any]]:
         """The video stream's. FFmpeg passes over a missing end, and over Matroska's broken stretches, in silence."""
         matroska, mp4 = (name in self._container.format.name for name in ("matroska", "mp4"))
         reached, position = 0.0, None  # seconds and bytes
@@ -157,7 +157,7 @@ def opened(path: str | os.PathLike[str], max_pixels: int) -> Iterator[Video]:
         yield Video(container, max_pixels)
 
 
-def _container(file: BinaryIO) -> "av.container.InputContainer":
+def _container(file: BinaryIO) -> av.container.InputContainer:
     if not (start := file.read(8)):
         raise UnreadableVideoError("The file is empty.")
     file.seek(0)

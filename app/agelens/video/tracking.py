@@ -27,7 +27,7 @@ _HEAD = 1.3  # its size over its face's
 Routes = list[tuple[Track, Floats]]  # each track with the time and box of its sightings
 
 
-def track_file(estimator: "Estimator", path: str | os.PathLike[str], options: TrackOptions) -> Iterator[Track]:
+def track_file(estimator: Estimator, path: str | os.PathLike[str], options: TrackOptions) -> Iterator[Track]:
     """Wrong options, and a file that is no video, are refused now; the rest happens as the tracks are asked for."""
     estimator.check(options)
     stack = ExitStack()
@@ -41,7 +41,7 @@ def track_file(estimator: "Estimator", path: str | os.PathLike[str], options: Tr
 
 
 def tracks(
-    estimator: "Estimator",
+    estimator: Estimator,
     video: Video,
     options: TrackOptions,
     reached: Callable[[float], None] = lambda _: None,
@@ -61,7 +61,7 @@ def tracks(
 
 
 def _trails(
-    estimator: "Estimator", video: Video, options: TrackOptions, reached: Callable[[float], None], follower: Follower
+    estimator: Estimator, video: Video, options: TrackOptions, reached: Callable[[float], None], follower: Follower
 ) -> Iterator[Trail]:
     """Every frame is looked at for motion and cuts, and `fps` of them a second are searched for faces."""
     before, searched = None, -1
@@ -84,7 +84,7 @@ def _trails(
     yield from follower.end(follower.trails)
 
 
-def _sightings(estimator: "Estimator", frame: Frame, options: TrackOptions) -> list[Sighting]:
+def _sightings(estimator: Estimator, frame: Frame, options: TrackOptions) -> list[Sighting]:
     quality = estimator.bundle.quality
     found = estimator.detect(Photo.of(frame.pixels()), options)
     faces = found.faces[: estimator.limits.most_faces(options.max_faces)]

@@ -51,7 +51,7 @@ class Photo:
         self._pyramids: tuple[_Pyramid, ...] = ()  # those that `at` chose, coarsest first
 
     @classmethod
-    def of(cls, pixels: Pixels) -> "Photo":
+    def of(cls, pixels: Pixels) -> Photo:
         return cls(pixels.shape[1], pixels.shape[0], lambda _: pixels)
 
     def holds(self, scale: float) -> bool:
@@ -61,11 +61,11 @@ class Photo:
     def _has(self, scale: float) -> bool:
         return bool(self._pyramids) and min(self._pyramids[-1]) <= _halvings(scale)
 
-    def at(self, scale: float) -> "Photo":
+    def at(self, scale: float) -> Photo:
         """The photo held at `scale` of its full resolution or more; itself, if it is already or was decoded twice."""
         return self if self.holds(scale) else self._decoded(scale)
 
-    def _decoded(self, scale: float) -> "Photo":
+    def _decoded(self, scale: float) -> Photo:
         finer = copy.copy(self)
         finer._pyramids = (*self._pyramids, self._decodings.get(_halvings(scale)))
         if not self._pyramids:  # the first is looked at all over; a finer one, perhaps only at the faces

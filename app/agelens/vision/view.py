@@ -53,7 +53,7 @@ class View:
             crop[inside] = face.crop[inside]
         return crops
 
-    def reframed(self, frame: Floats, side: int) -> "View":
+    def reframed(self, frame: Floats, side: int) -> View:
         """The view of `frame`, a square given in this view's own unit square."""
         return replace(
             self, template=to_frame(frame, self.template), side=side, detail=self.detail * math.hypot(*frame[:, 0])

@@ -24,5 +24,5 @@ def _read(file: Path, count: int) -> Floats | None:
     try:
         text = file.read_text(encoding="utf-8-sig")
         return np.array(text.rpartition("{")[2].partition("}")[0].split(), float).reshape(count, 2)
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PureWindowsPath
-from typing import TypeVar
 from unicodedata import normalize
 
 import charset_normalizer
@@ -17,7 +16,6 @@ from agelens_train.errors import DataError
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write; a wider guess misreads short files
 _HEADER_WITHIN = 50  # lines
-Parsed = TypeVar("Parsed")
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Table:
     places: dict[str, int]  # of each meaning that has a column
 
     @classmethod
-    def read(cls, path: Path, required: Sequence[str], optional: Sequence[str], person: str | None = None) -> "Table":
+    def read(cls, path: Path, required: Sequence[str], optional: Sequence[str], person: str | None = None) -> Table:
         """`required` and `optional` are meanings in HEADINGS; `person` is the heading of the group."""
         text = str(charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best() or "")
         delimiter, header_row, header = _find_header(path, text, required)
@@ -52,7 +50,7 @@ class Table:
         ignored = [title for at, title in enumerate(titles) if title and at not in self.places.values()]
         return Columns({meaning: titles[at] for meaning, at in self.places.items()}, ignored)
 
-    def parsed(self, parse: Callable[[dict[str, str]], Parsed]) -> Iterator[Parsed | Skipped]:
+    def parsed[Parsed](self, parse: Callable[[dict[str, str]], Parsed]) -> Iterator[Parsed | Skipped]:
         """`parse` takes a row's cells by meaning. Its ValueError skips the row, and its DataError refuses the table."""
         for line, row in self.rows.items():
             where = f"{self.path.name} line {line}"

@@ -27,7 +27,9 @@ def fit_probe(examples: Examples, basis: Affine) -> Affine | None:
         return None
     basis = whitened(basis, examples.features, 0.5)
     rows = basis.predict(examples.features)
-    weights = np.column_stack([LogisticRegression(C=3, max_iter=300).fit(rows, each).coef_[0] for each in drawn.T])
+    weights = np.column_stack(
+        [LogisticRegression(alpha=1 / 3, max_iter=300).fit(rows, each).coef_[0] for each in drawn.T]
+    )
     # A real covering scores between bare faces and drawn ones, and some of the undrawn faces wear one. So the
     # even odds are set at the top of the undrawn faces, not half way to the drawn.
     usual, top = np.quantile(rows[examples.covering == UNCOVERED] @ weights, [0.5, 1 - _REAL_SHARE], axis=0)

@@ -33,23 +33,23 @@ class Examples:
     def __len__(self) -> int:
         return len(self.ages)
 
-    def __getitem__(self, rows: Any) -> "Examples":
+    def __getitem__(self, rows: Any) -> Examples:
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, **{name: column[rows] for name, column in columns.items() if column is not None})
 
-    def folds(self) -> Iterator[tuple["Examples", "Examples"]]:
+    def folds(self) -> Iterator[tuple[Examples, Examples]]:
         """Training and held-out rows; the latter, joined, are `held_out()`."""
         for number in np.unique(self.fold[self.fold != ALWAYS_TRAINED]):
             yield self[self.fold != number], self[self.fold == number]
 
-    def held_out(self) -> "Examples":
+    def held_out(self) -> Examples:
         held = np.flatnonzero(self.fold != ALWAYS_TRAINED)
         return self[held[np.argsort(self.fold[held], kind="stable")]]
 
-    def sample(self, most: int) -> "Examples":
+    def sample(self, most: int) -> Examples:
         return self[np.sort(np.random.default_rng(0).permutation(len(self))[:most])]
 
-    def for_ages(self) -> "Examples":
+    def for_ages(self) -> Examples:
         """Estimated ages count for less: bands go, and the rest are thinned to half of the rows with true ages.
 
         So do black-and-white photos, whose people get judged older than they were.
@@ -58,7 +58,7 @@ class Examples:
         kept = np.random.default_rng(0).permutation(usable)[: np.count_nonzero(~self.estimated) // 2]
         return self[np.union1d(kept, np.flatnonzero(~self.estimated))] if self.estimated.any() else self
 
-    def toward_own(self, share: float) -> "Examples":
+    def toward_own(self, share: float) -> Examples:
         """Labels err by years, and a network that learnt from them has averaged much of that away."""
         return replace(self, ages=self.ages + share * (self.own - self.ages)) if share else self
 

@@ -182,7 +182,7 @@ def _gender_errors(basis: Affine, examples: Examples, settings: Settings) -> Flo
 def _platt(scores: Floats, gender: Floats) -> tuple[float, float]:
     """Slope and offset to log odds. Four made-up faces keep it finite when none is wrong."""
     known = ~np.isnan(gender)
-    fit = LogisticRegression(C=100).fit(
+    fit = LogisticRegression(alpha=0.01).fit(
         np.append(scores[known], [-1, -1, 1, 1])[:, None],
         np.append(gender[known], [0, 1, 0, 1]),
         np.append(np.ones(known.sum()), [0.8, 0.2, 0.2, 0.8]),

@@ -47,7 +47,7 @@ def eight_bit(levels: NDArray[Any]) -> Pixels:
 def _range(levels: NDArray[Any]) -> tuple[float, float]:
     if levels.dtype.kind == "f":
         sample = levels[:: 1 + len(levels) // 512, :: 1 + levels.shape[1] // 512]
-        low, high = np.percentile(np.append(sample[np.isfinite(sample)], 0), (1, 99)).tolist()
+        low, high = np.percentile(np.append(sample[np.isfinite(sample)], np.zeros(1)), (1, 99)).tolist()
         if high < 16:  # 0 to 1, perhaps with highlights beyond
             return min(low, 0), max(high, 1)
     else:

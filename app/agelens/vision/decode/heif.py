@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pillow_heif
+from PIL import Image
 from PIL.AvifImagePlugin import AvifImageFile
 
 from agelens.arrays import Pixels
@@ -41,11 +42,19 @@ def _avif(data: bytes, meta: bytes, profile: bytes | None) -> Stored:
     return Stored(
         "AVIF",
         image.size,
-        lambda _: rgb(AvifImageFile(io.BytesIO(data))),
+        lambda _: rgb(_first_frame(AvifImageFile(io.BytesIO(data)))),
         9.5 + 1.5 * alpha + planes * depth,
         orientation_in(image.info.get("exif", b""), b""),  # Pillow gives the container's as EXIF
         image.info.get("icc_profile") or profile,
     )
+
+
+def _first_frame(image: AvifImageFile) -> Image.Image:
+    """Left to load it, Pillow refuses a frame of over half the host's pixel limit, such as a 48 MP photo."""
+    most_pixels = min(2 * image.width * image.height + 2**20, 2**28)  # room for padding, up to libavif's own limit
+    levels = image._decoder.get_frame(0, most_pixels)[0]
+    del image._decoder
+    return Image.frombytes(image.mode, image.size, levels)
 
 
 def _heic(data: bytes, profile: bytes | None) -> Stored:

@@ -1,7 +1,10 @@
 """TIFF: its first page, but never a preview in place of the picture."""
 
 import io
+import math
 import struct
+from contextlib import nullcontext
+from warnings import catch_warnings
 
 import cv2
 from PIL import Image
@@ -37,7 +40,10 @@ def read(data: bytes) -> Stored:
         bare = tiff.with_only([entry for tag, entry in page.entries.items() if tag in _LAYOUT])
         if deep_rgb:  # Pillow would keep only the upper byte, and reads no floating-point colour
             return eight_bit(opencv(bare, AS_STORED | cv2.IMREAD_ANYDEPTH))
-        image = TiffImageFile(io.BytesIO(bare))
+        # Pillow warns of a size that our own limit has allowed. The filter is the host's, so it is seldom touched.
+        warned_of = size[0] * size[1] > (Image.MAX_IMAGE_PIXELS or math.inf)
+        with catch_warnings(action="ignore", category=Image.DecompressionBombWarning) if warned_of else nullcontext():
+            image = TiffImageFile(io.BytesIO(bare))
         if image.size != size:
             raise ValueError("its size is unclear")
         image.im = Image.new(image.mode, size, None).im  # left to allocate this, Pillow applies the host's limit
@@ -63,7 +69,7 @@ def _picture(tiff: Tiff) -> Directory:
                 seen.add(offset)
                 try:
                     directories.append(tiff.directory(offset))
-                except (struct.error, OverflowError):
+                except struct.error, OverflowError:
                     if is_preview:  # the picture itself may be what is missing
                         raise
     kinds = {tiff.number(each, Tag.PhotometricInterpretation) for each in directories}

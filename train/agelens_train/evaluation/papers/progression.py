@@ -85,9 +85,9 @@ def _adults(progressor: Progressor, rows: pd.DataFrame) -> pd.DataFrame:
     judge, random, records = _judge(), np.random.default_rng(0), []
     adults = rows[rows["low"].between(20, 80)].sample(frac=1, random_state=0).groupby("source").head(_ADULTS)
     for row, subject in _subjects(progressor, adults, "Moving adults"):
-        target = random.choice([age for age in range(20, 81) if 20 <= abs(age - row.low) <= 40])
+        target = int(random.choice([age for age in range(20, 81) if 20 <= abs(age - row.low) <= 40]))
         changes = subject.changes(target)
-        if ages := judge([subject.photo.pixels(), *map(subject.painted, changes, changes.values())]):
+        if ages := judge([subject.photo.pixels(), *map(subject.painted, changes, changes.values(), strict=True)]):
             misses = {name: abs(age - target) for name, age in zip(["unchanged", *changes], ages, strict=True)}
             way = "older" if target > row.low else "younger"
             records.append(
