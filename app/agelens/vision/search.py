@@ -10,7 +10,7 @@ import numpy as np
 
 from agelens.arrays import Floats, Pixels, logistic
 from agelens.vision.detect import Detection, Detections
-from agelens.vision.geometry import centres, mirrored, square_frame
+from agelens.vision.geometry import MIRRORED_LANDMARKS, centres, mirrored, square_frame
 from agelens.vision.photo import Photo
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _BURNT_OUT = 300  # a brightened level, beyond white
 class _Look:
     """One way of showing the photo to the networks."""
 
-    detector: "TwoStageDetector"
+    detector: TwoStageDetector
     shrunken: Pixels
     turns: int = 0
     gain: float = 1.0
@@ -53,7 +53,7 @@ class _Look:
 class Search:
     """A clear portrait takes one look. Each further look needs a sign that it may find something."""
 
-    def __init__(self, detector: "TwoStageDetector", photo: Photo, min_face: float | None) -> None:
+    def __init__(self, detector: TwoStageDetector, photo: Photo, min_face: float | None) -> None:
         self.detector, self.min_face = detector, min_face
         self.photo = self.first = detector.load(photo, min_face)
         self.scale = detector.scale(photo, min_face)
@@ -183,9 +183,7 @@ class Search:
         confidence = logistic(logits)
         if detector.narrowest:
             confidence *= sizes < detector.narrowest * boxes[:, 2:].min(axis=1)
-        small = sizes < self.smallest
-        for index in np.flatnonzero(small & (confidence >= detector.likely)):
-            self.too_small.append(Detection(boxes[index], float(confidence[index]), landmarks[index]))
+        small = self._set_aside(boxes, confidence, landmarks)
         plausible = (confidence >= detector.plausible) & ~small
         if plausible.any() and not self.photo.holds(detector.view.detail / (least := sizes[plausible].min())):
             self._decode_for(least)
@@ -194,13 +192,23 @@ class Search:
         kept = [each for each in detector.distinct(boxes, logits, eligible) if not small[each]]
         if doubted := [each for each in kept if confidence[each] < detector.settled]:
             again = np.array([self._refitted(boxes[each], landmarks[each]) for each in doubted])
-            both = (checked[doubted] + detector.check(self.photo, again, gain)[0]) / 2
-            confidence[doubted] = logistic(detector.logits(proposed[doubted], both))
+            rechecked, boxes[doubted], flipped = detector.check(self.photo, again, gain)
+            landmarks[doubted] = flipped[:, MIRRORED_LANDMARKS]
+            confidence[doubted] = logistic(detector.logits(proposed[doubted], (checked[doubted] + rechecked) / 2))
+            still = np.isin(np.arange(len(boxes)), kept) & ~self._set_aside(boxes, confidence, landmarks)
+            kept = detector.distinct(boxes, confidence, still)
         return [
             Detection(boxes[each], float(confidence[each]), landmarks[each])
             for each in kept
             if confidence[each] >= (detector.close_up_threshold if self._fills(boxes[each]) else detector.threshold)
         ]
+
+    def _set_aside(self, boxes: Floats, confidence: Floats, landmarks: Floats) -> Floats:
+        """Which boxes are too small. The likely faces among them are counted."""
+        small: Floats = boxes[:, 2:].max(axis=1) < self.smallest
+        for index in np.flatnonzero(small & (confidence >= self.detector.likely)):
+            self.too_small.append(Detection(boxes[index], float(confidence[index]), landmarks[index]))
+        return small
 
     def _refitted(self, box: Floats, landmarks: Floats) -> Floats:
         """Centred and upright by the verifier's own answer, and mirrored, so that it errs differently."""

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeGuard, TypeVar, cast
+from typing import TypeGuard, cast
 
 import cv2
 import numpy as np
@@ -21,8 +21,6 @@ from agelens_train.networks.muon import Muon
 Sample = tuple[Floats, ...]
 Sampler = Callable[[np.random.Generator], Sample]
 Loss = Callable[..., dict[str, Tensor]]
-Item = TypeVar("Item")
-Model = TypeVar("Model", bound=nn.Module)
 _CHECKPOINT_SECONDS = 240
 
 
@@ -33,14 +31,22 @@ class Schedule:
     learning_rate: float  # AdamW's
     muon_learning_rate: float = 0.003  # radians a step, for the convolutions that mix channels
     weight_decay: float = 0.05
+    # Train with the batch normalization that serves. A channel that only a flat, dark crop excites has almost no
+    # variance: that crop raises the variance of its own batch and does no harm, but in serving it is amplified.
+    steady: bool = False
 
     def factor_at(self, step: int) -> float:
         """The share of the learning rates: a short warm-up, then a linear decay."""
         return min((step + 1) / (0.02 * self.steps), 1 - step / self.steps)
 
 
-def drawn(items: Sequence[Item], random: np.random.Generator) -> Item:
+def drawn[Item](items: Sequence[Item], random: np.random.Generator) -> Item:
     return items[int(random.integers(len(items)))]
+
+
+def examples(sampler: Sampler, count: int = 256) -> Tensor:
+    random = np.random.default_rng(0)
+    return torch.from_numpy(np.array([sampler(random)[0] for _ in range(count)]))
 
 
 def weighted_draw(cumulated_shares: Floats, random: np.random.Generator) -> int:
@@ -64,7 +70,7 @@ def _suits_muon(layer: nn.Module) -> TypeGuard[nn.Conv2d]:
     return isinstance(layer, nn.Conv2d) and layer.groups == 1 and layer.bias is None and layer.weight.requires_grad
 
 
-def train(
+def train[Model: nn.Module](
     model: Model,
     sampler: Sampler,
     loss: Loss,
@@ -75,7 +81,7 @@ def train(
     """Return the averaged model. `loss(output, *targets)` names its terms; they are summed."""
     torch.manual_seed(0)
     cv2.setNumThreads(0)
-    model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model = model.to(memory_format=torch.channels_last)
     for_muon = [layer.weight for layer in model.modules() if _suits_muon(layer)]
     rest = [p for p in model.parameters() if p.requires_grad and all(p is not weights for weights in for_muon)]
     muon = Muon(for_muon)
@@ -89,6 +95,7 @@ def train(
     average_every = 4
     memory = 1 - min(1.0, average_every / (0.03 * schedule.steps))
     average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(memory), use_buffers=True)  # type: ignore[no-untyped-call]
+    parts: dict[str, nn.Module | torch.optim.Optimizer]
     parts = {"model": model, "average": average, "muon": muon, "adam": adam}
     start = 0
     if checkpoint.exists():
@@ -98,10 +105,13 @@ def train(
             part.load_state_dict(saved[name])
 
     steps = range(start, schedule.steps)
-    batches = DataLoader(_Batches(sampler, schedule), batch_size=None, sampler=steps, num_workers=1)
+    # Forked, so that the worker shares the photos in memory.
+    batches = DataLoader(
+        _Batches(sampler, schedule), batch_size=None, sampler=steps, num_workers=1, multiprocessing_context="fork"
+    )
     history: dict[str, list[float]] = defaultdict(list)
     saved_at = time.monotonic()
-    model.train()
+    model.train(not schedule.steady)
     for step, (pixels, *targets) in zip(steps, batches, strict=True):
         terms = loss(model(pixels), *targets)
         model.zero_grad()

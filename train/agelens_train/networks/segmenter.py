@@ -25,10 +25,9 @@ from agelens.vision.network import Network
 from agelens.vision.photo import halved
 from agelens.vision.view import STANDARD_VIEW
 from agelens_train.augment import degraded, jittered, relit
-from agelens_train.datasets.unlabelled import read_unlabelled
 from agelens_train.errors import DataError
 from agelens_train.faces import unlabelled_faces
-from agelens_train.inputs import list_skipped
+from agelens_train.inputs import photos_in
 from agelens_train.networks.export import in_half_precision, to_onnx
 from agelens_train.networks.loop import Sample, Schedule, train, weighted_draw
 from agelens_train.networks.mobilenet import STAGE_CHANNELS, ConvNorm, MobileNet, standardized
@@ -49,8 +48,7 @@ def head_rows(sources: Sequence[Path], detector: Detector, cache: Path | None) -
     """The largest clear face of some photos, evenly spaced through each source."""
     found = []
     for source in sources:
-        photos, skipped = read_unlabelled(source)
-        list_skipped(skipped)
+        photos = photos_in(source)
         chosen = np.linspace(0, len(photos) - 1, min(len(photos), _PHOTOS_A_SOURCE)).astype(int)
         faces = unlabelled_faces([photos[index] for index in chosen], detector, cache).drop_duplicates("path")
         if faces.empty:
