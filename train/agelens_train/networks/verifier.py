@@ -58,7 +58,8 @@ def verifier_sample(shots: Shots, negatives: Sequence[HardNegative], random: np.
     # What is no face is covered just as often, or the covering alone would pass for a face.
     pixels = worn(photo.crop(frame, VIEW.side), placed * VIEW.side, random, _COVERED)
     if not target[0] and random.random() < _CUT_OFF:
-        pixels[random.integers(VIEW.side * 3 // 8, VIEW.side * 5 // 8) :] = random.choice([0, 255, random.integers(256)])
+        border = round(VIEW.side * random.uniform(0.375, 0.625))
+        pixels[border:] = random.choice([0, 255, random.integers(256)])
     if random.random() < _OCCLUDED and negatives:
         other, place = drawn(negatives, random)
         pixels = _occluded(pixels, other.crop(place, VIEW.side), random)
