@@ -96,6 +96,6 @@ def test_a_generated_client_uploads(server, estimator, tmp_path, generator):
     else:
         (tmp_path / "main.ts").write_text(TYPESCRIPT_CLIENT)
         step("npm", "install", "--prefix", ".", "--no-audit", "--no-fund", "typescript@7", "@types/node@26")
-        step("npx", "tsc", "--strict", "--skipLibCheck", "--target", "es2022", "--module", "commonjs", "main.ts")
+        step("npx", "tsc", "--strict", "--skipLibCheck", "--types", "node", "--module", "commonjs", "main.ts")
         said = step("node", "main.js", server.url)
     assert json.loads(said) == [estimator.predict(tmp_path / "two.jpg").faces[0].age.years, 2, 2, "not_an_image", "PNG"]

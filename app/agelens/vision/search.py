@@ -83,7 +83,7 @@ class Search:
     def _without_prints(self, faces: list[Detection]) -> list[Detection]:
         """A weak box on the chest of the largest clear face, and far larger than it, is a print on a shirt."""
         detector = self.detector
-        wearer = max((face for face in faces if face.confidence >= detector.convincing), key=_size, default=None)
+        wearer = max((face for face in faces if face.confidence >= detector.clear), key=_size, default=None)
         if not wearer or not detector.print_from:
             return faces
         size, large = _size(wearer), detector.print_from * _size(wearer)

@@ -41,7 +41,8 @@ class TwoStageDetector:
     ample_detail: float = 80  # pixels across a face that such a decoding gives: enough for the later stages too
     likely: float = 0.72  # weaker boxes are believed only in a photo that has a face this sure
     convincing: float = 0.95  # without a face this sure, the photo is tried on its side and upside down
-    print_from: float | None = 1.5  # a weak box under a convincing face, and this many times as large, is a print
+    print_from: float | None = 1.5  # a weaker box under a clear face, and this many times as large, is a print
+    clear: float = 0.98  # the confidence of such a face
     narrowest: float | None = None  # long side over short, for a verifier that draws slivers on flat, dark patches
     same_place: float = 0.3  # intersection over union from which two proposals are one
     same_face: float = 0.55  # share of the smaller box inside the other from which two faces are one
