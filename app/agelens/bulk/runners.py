@@ -7,12 +7,12 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
-from itertools import islice
+from itertools import batched
 from typing import Any
 
 from agelens.bulk.job import Done, Job
@@ -20,7 +20,7 @@ from agelens.errors import OptionError
 from agelens.process import available_cores
 
 Runner = Callable[[Job, Iterable[str], int], Iterator[list[Done]]]  # takes the files, and how many they are
-_Spread = Callable[[Iterable[list[str]]], Iterator[list[Done]]]
+_Spread = Callable[[Iterable[Sequence[str]]], Iterator[list[Done]]]
 
 _WORTH_A_POOL = 8  # files
 _FILES_A_TASK = 32
@@ -46,25 +46,19 @@ def runner(ray_address: str | None) -> Iterator[Runner]:
             ray.shutdown()
 
 
-def _batches[Item](items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
-
-
 def _outliving_workers(
-    job: Job, spread: _Spread, batches: Iterator[list[str]], deaths: tuple[type[Exception], ...]
+    job: Job, spread: _Spread, batches: Iterator[Sequence[str]], deaths: tuple[type[Exception], ...]
 ) -> Iterator[list[Done]]:
     """When a worker dies, its work is done again. A file that kills a worker all by itself gets an error."""
-    unanswered: deque[list[str]] = deque()
+    unanswered: deque[Sequence[str]] = deque()
 
-    def remaining() -> Iterator[list[str]]:
+    def remaining() -> Iterator[Sequence[str]]:
         yield from list(unanswered)
         for batch in batches:
             unanswered.append(batch)
             yield batch
 
-    def alone(files: list[str]) -> list[Done]:
+    def alone(files: Sequence[str]) -> list[Done]:
         try:
             (answers,) = spread([files])
         except deaths:
@@ -84,13 +78,13 @@ def _outliving_workers(
 
 def _on_all_cores(job: Job, files: Iterable[str], count: int) -> Iterator[list[Done]]:
     if count < _WORTH_A_POOL:
-        return map(job, _batches(files, 1))
+        return map(job, batched(files, 1, strict=True))
     workers = min(available_cores(), count)
-    batches = _batches(files, min(_FILES_A_TASK, 1 + count // (8 * workers)))
+    batches = batched(files, min(_FILES_A_TASK, 1 + count // (8 * workers)), strict=False)
     return _outliving_workers(job, partial(_in_pool, job, workers), batches, (BrokenProcessPool,))
 
 
-def _in_pool(job: Job, workers: int, batches: Iterable[list[str]]) -> Iterator[list[Done]]:
+def _in_pool(job: Job, workers: int, batches: Iterable[Sequence[str]]) -> Iterator[list[Done]]:
     # Neither the pool's `map` nor joblib waits for the reader: behind a slow pipe, they would hold every row.
     pool = ProcessPoolExecutor(workers, initializer=_tie_to_parent)
     pending: deque[Future[list[Done]]] = deque()
@@ -131,8 +125,8 @@ def _on_ray(job: Job, files: Iterable[str], count: int) -> Iterator[list[Done]]:
         # JSON carries file names that are not valid Unicode, which Ray's tables cannot hold.
         return {"done": [json.dumps(job(json.loads(names))) for names in batch["files"]]}
 
-    def spread(batches: Iterable[list[str]]) -> Iterator[list[Done]]:
-        for window in _batches(batches, _TASKS_A_RAY_DATASET):
+    def spread(batches: Iterable[Sequence[str]]) -> Iterator[list[Done]]:
+        for window in batched(batches, _TASKS_A_RAY_DATASET, strict=False):
             tasks = [{"files": json.dumps(batch)} for batch in window]
             dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
             # By default, Ray Data tries a task that kills its worker again for ever.
@@ -140,4 +134,4 @@ def _on_ray(job: Job, files: Iterable[str], count: int) -> Iterator[list[Done]]:
                 yield [Done(*done) for done in json.loads(row["done"])]
 
     deaths = (NodeDiedError, ObjectLostError, OutOfMemoryError, WorkerCrashedError)
-    return _outliving_workers(job, spread, _batches(files, _FILES_A_TASK), deaths)
+    return _outliving_workers(job, spread, batched(files, _FILES_A_TASK, strict=False), deaths)
