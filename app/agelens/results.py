@@ -33,7 +33,7 @@ class Options(_Choices):
         ge=SMALLEST_MIN_FACE,
         le=1_000_000,
         description="The smallest face to report, in pixels. By default, faces are sought as finely as the photo "
-        "needs, and reported from 24.",
+        "needs, and reported from 22.",
     )
     coverage: float = Field(default=0.9, gt=0, le=0.999, description="How often the age interval holds the true age.")
     at_least: list[Annotated[int, Field(ge=0, le=120)]] = Field(

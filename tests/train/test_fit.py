@@ -124,7 +124,7 @@ def test_searches_and_folds_run_on_a_local_ray_cluster():
 )
 def test_an_experiment_runs_on_a_small_set(work, research_rows, paper, best):
     if paper == "joint":
-        rows = research_rows("utkface", "val").query("age in (22, 26, 35, 45, 54)").groupby(["age", "gender"]).head(9)
+        rows = research_rows("utkface", "val").query("age in (22, 26, 35, 45, 54)").groupby(["age", "gender"]).head(20)
     else:
         rows = (
             research_rows("fgnet", "test")

@@ -1,5 +1,7 @@
 """The commands that rebuild the default bundle, for a few steps each."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,7 +69,9 @@ def test_the_detector_s_networks_are_read_back_for_a_warm_start(estimator):
     detector, photo = estimator.bundle.detector, decode(both())
     frames = np.array([square_frame((x, 170), side) for x in (220, 500, 770) for side in (160, 240, 330)])
     for model, network in ((Proposer(), detector.proposer), (verifier_network(False), detector.verifier)):
-        crops = np.array([photo.crop(frame, 96 if network is detector.proposer else 56) for frame in frames])
+        crops = np.array(
+            [photo.crop(frame, 96 if network is detector.proposer else detector.view.side) for frame in frames]
+        )
         load_exported(model, network, torch.from_numpy(crops))
         given, expected = model(torch.from_numpy(crops)).detach().numpy(), network(crops)
         assert np.abs(given - expected).mean() < 0.05 * expected.std()  # rounding to 8 bits is not read back
@@ -155,6 +159,12 @@ def test_labels_draw_the_teacher_s_answer_by_how_far_they_are_trusted():
     np.testing.assert_allclose(male, [0.8, 0.6, 0.3, 0.6, 0.6, 0.6, 0.6])
 
 
+def face_crops(side, count):
+    random, photos = np.random.default_rng(0), [decode(admiral()), decode(astronaut())]
+    frames = [square_frame(random.uniform(150, 300, 2), random.uniform(120, 400)) for _ in range(count)]
+    return torch.from_numpy(np.array([photos[index % 2].crop(frame, side) for index, frame in enumerate(frames)]))
+
+
 def test_a_warm_start_begins_with_the_base_s_answers(estimator):
     from agelens_train.networks.descriptor import Student, frozen, warm_start
 
@@ -163,6 +173,25 @@ def test_a_warm_start_begins_with_the_base_s_answers(estimator):
     faces = [base.view.cut(photo, estimator.bundle.detector.detect(photo).faces[0].landmarks) for photo in photos]
     warm_start(student, base, base.view.shown(faces))
     np.testing.assert_allclose(frozen(student).describe(faces).chances, base.describe(faces).chances, atol=1e-3)
+
+
+def test_weights_that_make_up_for_each_other_err_less_in_8_bits(monkeypatch):
+    from agelens_train.networks import export
+    from agelens_train.networks.mobilenet import MobileNet
+
+    torch.manual_seed(0)
+    network, (crops, others) = MobileNet(2, pretrained=False), face_crops(32, 96).split(64)
+    with torch.no_grad():
+        for _ in range(30):
+            network(crops)
+        exact = network.eval()(others).numpy()
+
+    def error():
+        return np.abs(export.quantized(deepcopy(network), crops)(others.numpy()) - exact).mean() / exact.std()
+
+    compensated = error()
+    monkeypatch.setattr(export, "round_weights", lambda *_: None)
+    assert compensated < min(0.05, 0.9 * error())
 
 
 def test_the_segmenter_learns_from_labels_and_exports_in_half_precision(tmp_path, monkeypatch, estimator):

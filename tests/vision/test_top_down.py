@@ -51,7 +51,7 @@ def test_crops_and_pixels_are_those_of_a_whole_decoding(orientation, size, subsa
 def test_a_group_is_decoded_again_once_and_only_down_to_its_faces(estimator, steps):
     grain = np.random.default_rng(0).integers(120, 136, (3024, 4032), np.uint8)
     canvas = Image.fromarray(grain).convert("RGB")
-    for left, width in ((100, 800), (1500, 380)):
+    for left, width in ((100, 800), (1500, 320)):
         canvas.paste(admiral().resize((width, round(1.17 * width))), (left, 100))
     data = saved(canvas, quality=80)
     with patch.object(jpeg, "opencv", wraps=jpeg.opencv) as whole:

@@ -68,6 +68,7 @@ FORMAT_1_KINDS: dict[str, Json] = {
         "dark_below": 0,
         "room_beside": 0,
         # So these are never used.
+        "clear": 0.98,
         "close_up_threshold": 0.45,
         "finer_face": 16,
         "near_limit": 1.5,

@@ -10,7 +10,7 @@ import numpy as np
 
 from agelens.arrays import Floats, Pixels, logistic
 from agelens.vision.detect import Detection, Detections
-from agelens.vision.geometry import centres, mirrored, square_frame
+from agelens.vision.geometry import MIRRORED_LANDMARKS, centres, mirrored, square_frame
 from agelens.vision.photo import Photo
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class Search:
     def _without_prints(self, faces: list[Detection]) -> list[Detection]:
         """A weak box on the chest of the largest clear face, and far larger than it, is a print on a shirt."""
         detector = self.detector
-        wearer = max((face for face in faces if face.confidence >= detector.convincing), key=_size, default=None)
+        wearer = max((face for face in faces if face.confidence >= detector.clear), key=_size, default=None)
         if not wearer or not detector.print_from:
             return faces
         size, large = _size(wearer), detector.print_from * _size(wearer)
@@ -183,9 +183,7 @@ class Search:
         confidence = logistic(logits)
         if detector.narrowest:
             confidence *= sizes < detector.narrowest * boxes[:, 2:].min(axis=1)
-        small = sizes < self.smallest
-        for index in np.flatnonzero(small & (confidence >= detector.likely)):
-            self.too_small.append(Detection(boxes[index], float(confidence[index]), landmarks[index]))
+        small = self._set_aside(boxes, confidence, landmarks)
         plausible = (confidence >= detector.plausible) & ~small
         if plausible.any() and not self.photo.holds(detector.view.detail / (least := sizes[plausible].min())):
             self._decode_for(least)
@@ -194,13 +192,23 @@ class Search:
         kept = [each for each in detector.distinct(boxes, logits, eligible) if not small[each]]
         if doubted := [each for each in kept if confidence[each] < detector.settled]:
             again = np.array([self._refitted(boxes[each], landmarks[each]) for each in doubted])
-            both = (checked[doubted] + detector.check(self.photo, again, gain)[0]) / 2
-            confidence[doubted] = logistic(detector.logits(proposed[doubted], both))
+            rechecked, boxes[doubted], flipped = detector.check(self.photo, again, gain)
+            landmarks[doubted] = flipped[:, MIRRORED_LANDMARKS]
+            confidence[doubted] = logistic(detector.logits(proposed[doubted], (checked[doubted] + rechecked) / 2))
+            still = np.isin(np.arange(len(boxes)), kept) & ~self._set_aside(boxes, confidence, landmarks)
+            kept = detector.distinct(boxes, confidence, still)
         return [
             Detection(boxes[each], float(confidence[each]), landmarks[each])
             for each in kept
             if confidence[each] >= (detector.close_up_threshold if self._fills(boxes[each]) else detector.threshold)
         ]
+
+    def _set_aside(self, boxes: Floats, confidence: Floats, landmarks: Floats) -> Floats:
+        """Which boxes are too small. The likely faces among them are counted."""
+        small: Floats = boxes[:, 2:].max(axis=1) < self.smallest
+        for index in np.flatnonzero(small & (confidence >= self.detector.likely)):
+            self.too_small.append(Detection(boxes[index], float(confidence[index]), landmarks[index]))
+        return small
 
     def _refitted(self, box: Floats, landmarks: Floats) -> Floats:
         """Centred and upright by the verifier's own answer, and mirrored, so that it errs differently."""

@@ -38,10 +38,11 @@ class TwoStageDetector:
     evidence: Floats  # weights of the proposer's logit, the verifier's, and 1
     threshold: float  # the least confidence of a face
     plausible: float = 0.4  # a box this sure is worth a finer decoding
-    ample_detail: float = 100  # pixels across a face that such a decoding gives: enough for the later stages too
-    likely: float = 0.75  # weaker boxes are believed only in a photo that has a face this sure
+    ample_detail: float = 80  # pixels across a face that such a decoding gives: enough for the later stages too
+    likely: float = 0.72  # weaker boxes are believed only in a photo that has a face this sure
     convincing: float = 0.95  # without a face this sure, the photo is tried on its side and upside down
-    print_from: float | None = 1.5  # a weak box under a convincing face, and this many times as large, is a print
+    print_from: float | None = 1.5  # a weaker box under a clear face, and this many times as large, is a print
+    clear: float = 0.98  # the confidence of such a face
     narrowest: float | None = None  # long side over short, for a verifier that draws slivers on flat, dark patches
     same_place: float = 0.3  # intersection over union from which two proposals are one
     same_face: float = 0.55  # share of the smaller box inside the other from which two faces are one
@@ -51,15 +52,16 @@ class TwoStageDetector:
     glance_slack: float = 1  # a glance takes marks this far under `min_proposal`
     turned_glance_slack: float = 0  # only a convincing face counts there, and a weak mark is seldom one
 
-    # A box between these two confidences is checked a second time, and the two logits are averaged.
+    # A box between these two confidences is checked and placed a second time, and the two logits are averaged.
     doubtful: float = 0.2
     settled: float = 0.95
     # Such a share of the photo is seldom filled by chance, so a masked or tightly cropped face is believed sooner.
     close_up_from: float | None = 0.12
     close_up_threshold: float = 0.45
 
-    smallest_face: float | None = 24  # pixels; under it an age means little. None: there is no finer look
-    finer_face: float = 19  # the size to which the finer look scales such a face
+    # Under 24 pixels an age means little, and a box can be a tenth too small. None: there is no finer look.
+    smallest_face: float | None = 22
+    finer_face: float = 16.5  # the size to which the finer look scales such a face
     near_limit: float = 1.5  # a face under this many working faces calls for the finer look
     faint_below: float = 1.25  # and in a photo with no face, so does a proposal under this many
     min_further_proposal: float = 0  # logit, in the finer and sideways looks
@@ -132,7 +134,9 @@ class TwoStageDetector:
         batches = (frames[start : start + _CHECK_BATCH] for start in range(0, len(frames), _CHECK_BATCH))
         output = np.concatenate([self.verifier(self._shown(photo, batch, gain)) for batch in batches])
         points = to_photo(frames, output[:, 3:].reshape(-1, 6, 2) + 0.5)
-        sizes = (np.abs(frames[:, :, :2]) @ np.exp(output[:, 1:3, None]))[..., 0] / self.view.context
+        across, down = np.abs(frames[:, :, :1]).transpose(1, 0, 2)
+        sizes = np.exp(output[:, 1:3]) * np.hypot(across, down) / self.view.context
+        sizes = np.where(down > across, sizes[:, ::-1], sizes)  # a frame on its side
         return output[:, 0], boxes_around(points[:, 0], sizes), points[:, 1:]
 
     def _shown(self, photo: Photo, frames: Floats, gain: float) -> Pixels:

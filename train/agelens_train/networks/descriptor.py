@@ -27,7 +27,7 @@ from agelens_train.augment import augmented_pixels
 from agelens_train.coverings import COVERINGS
 from agelens_train.datasets.labels import draw_shares
 from agelens_train.networks.export import to_onnx
-from agelens_train.networks.loop import Sample, Schedule, train, weighted_draw
+from agelens_train.networks.loop import Sample, Schedule, examples, train, weighted_draw
 from agelens_train.networks.mobilenet import STAGE_CHANNELS, MobileNet
 from agelens_train.networks.teacher import HINTS, Targets
 from agelens_train.networks.warm_start import load_exported
@@ -152,12 +152,11 @@ def train_descriptor(
     held = held_out.sample(frac=1, random_state=0).groupby("source").head(_VALIDATION_FACES)
     validate = partial(_validation, held, torch.from_numpy(_crops(held, VIEW)))
     student = Student(pretrained and not start)
-    random = np.random.default_rng(0)
-    examples = np.array([sampler(random)[0] for _ in range(min(_NORM_EXAMPLES, len(learning)))])
+    crops = examples(sampler, min(_NORM_EXAMPLES, len(learning))).numpy()
     if start:
-        warm_start(student, start, examples)
+        warm_start(student, start, crops)
     trained = frozen(train(student, sampler, _loss, schedule, folder / "descriptor.pt", validate))
-    return averaged(start, trained, examples) if start and start.age_weights is not None else trained
+    return averaged(start, trained, crops) if start and start.age_weights is not None else trained
 
 
 def averaged(start: NetworkDescriptor, trained: NetworkDescriptor, crops: Pixels) -> NetworkDescriptor:

@@ -1,4 +1,4 @@
-"""Trains the detector: label, train the proposer, collect its mistakes, train the verifier twice, calibrate."""
+"""Trains the detector: label, train the proposer, collect its mistakes, train the verifier, calibrate."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,11 +7,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 from rich.console import Console
 from rich.progress import track
 from sklearn.linear_model import LogisticRegression
-from torch import Tensor
 
 from agelens.vision.decode import decode
 from agelens.vision.network import Network
@@ -20,20 +18,21 @@ from agelens.vision.two_stage import TwoStageDetector
 from agelens_train.datasets.scenes import Scene
 from agelens_train.evaluation.detection import COUNTED_FROM, verdicts
 from agelens_train.networks.export import quantized, to_onnx
-from agelens_train.networks.hard_negatives import HardNegative, dark_patches, hard_negatives, hardest_repeated
+from agelens_train.networks.hard_negatives import hard_negatives, hardest_repeated, with_dark_patches
 from agelens_train.networks.labeller import Labelled, Labeller
-from agelens_train.networks.loop import Sampler, Schedule, train
-from agelens_train.networks.proposer import SIDE, Proposer, Shot, Shots, proposer_loss, proposer_sample, taught
-from agelens_train.networks.verifier import VIEW, Verifier, verifier_loss, verifier_network, verifier_sample
+from agelens_train.networks.loop import Schedule, examples, train
+from agelens_train.networks.proposer import Proposer, Shot, Shots, proposer_loss, proposer_sample, taught
+from agelens_train.networks.verifier import VIEW, verifier_loss, verifier_network, verifier_sample
 from agelens_train.networks.warm_start import load_exported
 
-PROPOSER = Schedule(steps=6_000, batch=64, learning_rate=2.5e-3, muon_learning_rate=0.005)
-VERIFIER = Schedule(steps=4_500, batch=96, learning_rate=1e-3, muon_learning_rate=0.003)
+PROPOSER = Schedule(steps=24_000, batch=64, learning_rate=2.5e-3, muon_learning_rate=0.005)
+VERIFIER = Schedule(steps=20_000, batch=96, learning_rate=1e-3, muon_learning_rate=0.003)
 _STEADYING = 0.1  # of the verifier's steps and learning rates
+_VERIFIER_EXAMPLES = 640
 _WORKING_FACE = 16
-_MIN_PROPOSAL = -0.25
+_MIN_PROPOSAL = -0.4
 _MIN_MINED = -1.1  # lower than when serving, to collect more mistakes
-_THRESHOLD = 0.65
+_THRESHOLD = 0.72
 
 
 @dataclass(frozen=True)
@@ -67,39 +66,32 @@ def train_detector(
 ) -> TwoStageDetector:
     model, sampler = Proposer(), partial(proposer_sample, shots)
     if start:
-        load_exported(model, start.proposer, _examples(sampler))
+        load_exported(model, start.proposer, examples(sampler))
     model = train(model, sampler, proposer_loss, proposing, folder / "proposer.pt")
-    proposer = quantized(to_onnx(model, SIDE, any_size=True), sampler)
+    proposer = quantized(model, examples(sampler), any_size=True)
     detector = TwoStageDetector(proposer, proposer, VIEW, _WORKING_FACE, _MIN_MINED, np.zeros(3), _THRESHOLD)
 
     negatives = hard_negatives(detector, [*shots.scenes, *shots.portraits[::8], *shots.faceless])
-    checker, exported = verifier_network(pretrained and not start), start.verifier if start else None
-    if exported:
-        load_exported(checker, exported, _examples(partial(verifier_sample, shots, negatives)))
-    briefly = replace(verifying, steps=math.ceil(verifying.steps * 2 / 3))
-    for name, schedule in (("verifier", briefly), ("verifier-again", verifying)):
-        shown = hardest_repeated(replace(detector, verifier=exported), negatives) if exported else negatives
-        checker = train(checker, partial(verifier_sample, shots, shown), verifier_loss, schedule, folder / f"{name}.pt")
-        exported = Network(to_onnx(checker, VIEW.side))
-    verifier = steadied(checker, shots, shown, verifying, folder)
+    checker = verifier_network(pretrained and not start)
+    if start:
+        load_exported(checker, start.verifier, examples(partial(verifier_sample, shots, negatives)))
+    else:  # a first round, only to tell which negatives are hard
+        briefly = replace(verifying, steps=math.ceil(verifying.steps / 2))
+        checker = train(
+            checker, partial(verifier_sample, shots, negatives), verifier_loss, briefly, folder / "first.pt"
+        )
+    judge = replace(start or detector, verifier=start.verifier if start else Network(to_onnx(checker, VIEW.side)))
+    sampler = partial(verifier_sample, shots, with_dark_patches(hardest_repeated(judge, negatives)))
+    checker = train(checker, sampler, verifier_loss, verifying, folder / "verifier.pt")
+    checker = train(checker, sampler, verifier_loss, _steadying(verifying), folder / "steady.pt")
+    verifier = quantized(checker, examples(sampler, _VERIFIER_EXAMPLES))
     return calibrated(replace(detector, verifier=verifier, min_proposal=_MIN_PROPOSAL), held_out)
 
 
-def steadied(
-    checker: Verifier, shots: Shots, negatives: Sequence[HardNegative], verifying: Schedule, folder: Path
-) -> Network:
-    """A short, gentle last round, in which a tenth of the negatives are dark patches."""
-    rates = (_STEADYING * rate for rate in (verifying.learning_rate, verifying.muon_learning_rate))
-    schedule = Schedule(math.ceil(_STEADYING * verifying.steps), verifying.batch, *rates)
-    dark = dark_patches(min(400, 1 + len(negatives) // 40))
-    sampler = partial(verifier_sample, shots, [*negatives, *dark * max(1, len(negatives) // (10 * len(dark)))])
-    checker.steady = True
-    return Network(to_onnx(train(checker, sampler, verifier_loss, schedule, folder / "steady.pt"), VIEW.side))
-
-
-def _examples(sampler: Sampler) -> Tensor:
-    random = np.random.default_rng(0)
-    return torch.from_numpy(np.array([sampler(random)[0] for _ in range(256)]))
+def _steadying(schedule: Schedule) -> Schedule:
+    """A short, gentle last round."""
+    adam, muon = _STEADYING * schedule.learning_rate, _STEADYING * schedule.muon_learning_rate
+    return Schedule(math.ceil(_STEADYING * schedule.steps), schedule.batch, adam, muon, steady=True)
 
 
 def _in_memory(labels: Labelled) -> Shot:

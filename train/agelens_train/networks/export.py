@@ -10,14 +10,15 @@ import numpy as np
 import onnx
 import torch
 from onnxruntime import quantization
-from torch import nn
+from torch import Tensor, nn
 
 from agelens.arrays import Pixels
 from agelens.vision.network import Network
-from agelens_train.networks.loop import Sampler
+from agelens_train.networks.compensate import round_weights
 from agelens_train.networks.mobilenet import GREY_DEVIATION, GREY_MEAN
+from agelens_train.networks.ranges import take_ranges
 
-_CALIBRATION_BATCHES, _BATCH = 32, 8
+_BATCH = 8
 
 
 def to_onnx(model: nn.Module, side: int, any_size: bool = False) -> bytes:
@@ -52,21 +53,25 @@ def in_half_precision(model: bytes) -> bytes:
 
 
 class _Examples(quantization.CalibrationDataReader):
-    def __init__(self, sampler: Sampler) -> None:
-        random = np.random.default_rng(0)
-        self._batches = (np.array([sampler(random)[0] for _ in range(_BATCH)]) for _ in range(_CALIBRATION_BATCHES))
+    def __init__(self, crops: Tensor) -> None:
+        self._batches = (batch.numpy() for batch in torch.split(crops, _BATCH))
 
     def get_next(self) -> dict[str, Pixels] | None:
         return next(({"pixels": batch} for batch in self._batches), None)
 
 
-def quantized(model: bytes, sampler: Sampler) -> Network:
-    """The convolutions run in integers, a quarter faster; the last, which gives the output, stays exact.
+def quantized(model: nn.Module, crops: Tensor, any_size: bool = False) -> Network:
+    """The convolutions run in integers, on levels that suit the `crops`; a layer that gives the output stays exact.
 
     Weights keep to 7 bits, so that processors without VNNI, whose sums could saturate, give equal results.
     """
-    graph = onnx.load_from_string(model)
-    scaling = [next(node for node in graph.graph.node if node.op_type == kind) for kind in ("Cast", "Sub", "Mul")]
+    round_weights(model, crops)
+    take_ranges(model, crops)
+    graph = onnx.load_from_string(to_onnx(model, crops.shape[1], any_size))
+    widened, _, scaling = (
+        next(node for node in graph.graph.node if node.op_type == kind) for kind in ("Cast", "Sub", "Mul")
+    )
+    scaled = scaling.output[0]
     as_bytes = {"scale": np.array(1 / GREY_DEVIATION, np.float32), "zero_point": np.array(GREY_MEAN, np.uint8)}
     outputs = {output.name for output in graph.graph.output}
     with tempfile.TemporaryDirectory() as scratch:
@@ -75,20 +80,16 @@ def quantized(model: bytes, sampler: Sampler) -> Network:
         quantization.quantize_static(
             graph,
             file,
-            _Examples(sampler),
-            op_types_to_quantize=["Conv", "Relu", "Add", "Resize"],
+            _Examples(crops),
+            op_types_to_quantize=["Conv", "Clip", "Add", "Resize"],
             nodes_to_exclude=[node.name for node in graph.graph.node if outputs & set(node.output)],
             per_channel=True,
             reduce_range=True,
             activation_type=quantization.QuantType.QUInt8,
-            extra_options={
-                "CalibMovingAverage": True,
-                "CalibMovingAverageConstant": 0.1,
-                "TensorQuantOverrides": {scaling[-1].output[0]: [as_bytes]},
-            },
+            extra_options={"TensorQuantOverrides": {scaled: [as_bytes]}},
         )
         logging.disable(logging.NOTSET)
-        return Network(_reading_bytes(onnx.load(file), scaling[0].input[0], scaling[-1].output[0]))
+        return Network(_reading_bytes(onnx.load(file), widened.input[0], scaled))
 
 
 def _reading_bytes(model: onnx.ModelProto, pixels: str, scaled: str) -> bytes:

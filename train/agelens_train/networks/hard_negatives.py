@@ -47,6 +47,12 @@ def hardest_repeated(detector: TwoStageDetector, negatives: Sequence[HardNegativ
     return [*negatives, *(_HARDEST_REPEATS * [negatives[index] for index in hardest])]
 
 
+def with_dark_patches(negatives: Sequence[HardNegative]) -> list[HardNegative]:
+    """About one in twenty-five."""
+    dark = dark_patches(min(400, 1 + len(negatives) // 100))
+    return [*negatives, *dark * max(1, len(negatives) // (25 * len(dark)))]
+
+
 def dark_patches(count: int) -> list[HardNegative]:
     """Flat, grainy or dimly textured. Some of the verifier's channels answer to nothing else."""
     found = []

@@ -31,6 +31,9 @@ class Schedule:
     learning_rate: float  # AdamW's
     muon_learning_rate: float = 0.003  # radians a step, for the convolutions that mix channels
     weight_decay: float = 0.05
+    # Train with the batch normalization that serves. A channel that only a flat, dark crop excites has almost no
+    # variance: that crop raises the variance of its own batch and does no harm, but in serving it is amplified.
+    steady: bool = False
 
     def factor_at(self, step: int) -> float:
         """The share of the learning rates: a short warm-up, then a linear decay."""
@@ -39,6 +42,11 @@ class Schedule:
 
 def drawn[Item](items: Sequence[Item], random: np.random.Generator) -> Item:
     return items[int(random.integers(len(items)))]
+
+
+def examples(sampler: Sampler, count: int = 256) -> Tensor:
+    random = np.random.default_rng(0)
+    return torch.from_numpy(np.array([sampler(random)[0] for _ in range(count)]))
 
 
 def weighted_draw(cumulated_shares: Floats, random: np.random.Generator) -> int:
@@ -103,7 +111,7 @@ def train[Model: nn.Module](
     )
     history: dict[str, list[float]] = defaultdict(list)
     saved_at = time.monotonic()
-    model.train()
+    model.train(not schedule.steady)
     for step, (pixels, *targets) in zip(steps, batches, strict=True):
         terms = loss(model(pixels), *targets)
         model.zero_grad()

@@ -11,6 +11,8 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from agelens_train.networks.ranges import Bounded
+
 IMAGENET_WEIGHTS = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 STAGE_CHANNELS = (32, 64, 96, 128, 960)
 GREY_MEAN, GREY_DEVIATION = 114.0, 58.0
@@ -38,29 +40,31 @@ class ConvNorm(nn.Sequential):
         relu: bool = True,
     ) -> None:
         super().__init__()
-        layer, groups = (_Depthwise, inputs) if depthwise else (nn.Conv2d, 1)
         padding = (kernel - stride + 1) // 2
+        layer, groups = (_Depthwise, inputs) if depthwise else (nn.Conv2d, 1)
         self.conv = layer(inputs, outputs, kernel, stride, padding, groups=groups, bias=False)
         self.bn = nn.BatchNorm2d(outputs)
-        if relu:
-            self.relu = nn.ReLU(inplace=True)
+        self.bounded = Bounded(relu)
 
 
 class InvertedBottleneck(nn.Sequential):
     def __init__(self, inputs: int, outputs: int, first: int, middle: int, expand: int, stride: int = 1) -> None:
         super().__init__()
         wide = inputs * expand
-        self.residual = stride == 1
         if first:
             self.dw_start = ConvNorm(inputs, inputs, first, depthwise=True, relu=False)
         self.pw_exp = ConvNorm(inputs, wide)
         if middle:
             self.dw_mid = ConvNorm(wide, wide, middle, stride, depthwise=True)
         self.pw_proj = ConvNorm(wide, outputs, relu=False)
+        if stride == 1:  # the input is added back
+            self.bounded = Bounded(relu=False)
 
     def forward(self, input: Tensor) -> Tensor:
-        output: Tensor = super().forward(input)  # type: ignore[no-untyped-call]
-        return input + output if self.residual else output
+        output = input
+        for layer in self:
+            output = layer(input + output if isinstance(layer, Bounded) else output)
+        return output
 
 
 def standardized(pixels: Tensor) -> Tensor:

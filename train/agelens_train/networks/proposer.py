@@ -7,7 +7,6 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -20,6 +19,7 @@ from agelens_train.augment import degraded, relit
 from agelens_train.networks.labeller import Labelled
 from agelens_train.networks.loop import Sample, drawn, weighted_draw
 from agelens_train.networks.mobilenet import ConvNorm, standardized
+from agelens_train.networks.ranges import Bounded, cap_values
 
 SIDE = 96
 SMALLEST_TAUGHT = 20  # pixels of the photo
@@ -32,9 +32,11 @@ class _Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.branch = ConvNorm(channels, channels, 3, relu=False)
+        self.bounded = Bounded(relu=True)
 
     def forward(self, features: Tensor) -> Tensor:
-        return torch.relu(features + self.branch(features))
+        summed: Tensor = self.bounded(features + self.branch(features))
+        return summed
 
 
 class Proposer(nn.Module):
@@ -43,17 +45,18 @@ class Proposer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         # Patches of 4 x 4, with four pixels of a row as channels: 8-bit convolution is slow on three channels.
-        patches = nn.Sequential(nn.Conv2d(12, 16, (4, 1), (4, 1), bias=False), nn.BatchNorm2d(16), nn.ReLU())
-        self.fine = nn.Sequential(patches, ConvNorm(16, 32, 3, 2), _Residual(32))
+        patches = nn.Conv2d(12, 16, (4, 1), (4, 1), bias=False), nn.BatchNorm2d(16), Bounded(relu=True)
+        self.fine = nn.Sequential(*patches, ConvNorm(16, 32, 3, 2), _Residual(32))
         self.lateral = ConvNorm(32, 32, relu=False)
         self.coarse = nn.Sequential(
             ConvNorm(32, 48, 3, 2), _Residual(48), _Residual(48), _Residual(48), ConvNorm(48, 32, relu=False)
         )
         self.upsample = nn.Upsample(scale_factor=2)
-        self.mix = nn.Sequential(nn.ReLU(), ConvNorm(32, 32, 3, depthwise=True, relu=False), ConvNorm(32, 32))
+        self.mix = nn.Sequential(Bounded(relu=True), ConvNorm(32, 32, 3, depthwise=True, relu=False), ConvNorm(32, 32))
         self.cells = nn.Conv2d(32, 4, 1)
         assert self.cells.bias is not None
         self.cells.bias.data[0] = -3
+        cap_values(self)
 
     def forward(self, pixels: Tensor) -> Tensor:
         fine = self.fine(standardized(pixels.reshape(*pixels.shape[:2], -1, 12)))
@@ -111,7 +114,7 @@ def proposer_sample(shots: Shots, random: np.random.Generator) -> Sample:
     if kind < 0.04 and shots.faceless:
         photo, labels = drawn(shots.faceless, random)
     sizes = labels.boxes[:, 2:].max(axis=1)
-    if anywhere := kind < 0.12:
+    if anywhere := kind < 0.18:
         x, y = random.random(2) * (photo.width, photo.height)
         scale = math.exp(random.uniform(math.log(0.15), 0))
     else:
@@ -140,7 +143,7 @@ def proposer_sample(shots: Shots, random: np.random.Generator) -> Sample:
 
 
 def proposer_loss(cells: Tensor, target: Tensor, counted: Tensor) -> dict[str, Tensor]:
-    face = target[:, 0]
+    cells, face = cells.float(), target[:, 0]
     faces = face.sum().clamp(min=1)
     entropy = functional.binary_cross_entropy_with_logits(cells[:, 0], face, reduction="none")
     focal = entropy * (cells[:, 0].sigmoid() - face).square()

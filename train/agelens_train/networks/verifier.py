@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
 
 import cv2
 import numpy as np
@@ -17,28 +16,19 @@ from agelens_train.networks.hard_negatives import HardNegative
 from agelens_train.networks.loop import Sample, drawn
 from agelens_train.networks.mobilenet import Regressor
 from agelens_train.networks.proposer import Shots, flawed, tilt, worn
+from agelens_train.networks.ranges import cap_values
 
-VIEW = BoxView(side=56, context=1.45, detail=36)
+VIEW = BoxView(side=64, context=1.8, detail=36)
 _OUTPUTS = 15  # logit; log width and height; centre and five landmarks, from the crop's middle
-_OCCLUDED = 0.1  # share of the samples
+_COVERED, _OCCLUDED = 0.14, 0.18  # shares of the samples
+_CUT_OFF = 0.1  # share of the negatives that end in a flat border, which looks like a mask
+_BADLY_PROPOSED = 0.2  # share of the faces
 _TAME = 0.4  # where there is no face, the outputs that place one are kept within this
 
 
-class Verifier(Regressor):
-    """Once `steady`, it trains with the batch normalization that serves.
-
-    A channel that only a flat, dark crop excites has almost no variance. In training that crop raises the variance of
-    its own batch and does no harm, but in serving it is amplified, and the outputs run wild.
-    """
-
-    steady = False
-
-    def train(self, mode: bool = True) -> Self:
-        return super().train(mode and not self.steady)
-
-
-def verifier_network(pretrained: bool) -> Verifier:
-    return Verifier(VIEW.side, torch.zeros(_OUTPUTS), pretrained)
+def verifier_network(pretrained: bool) -> Regressor:
+    cap_values(network := Regressor(VIEW.side, torch.zeros(_OUTPUTS), pretrained))
+    return network
 
 
 def verifier_sample(shots: Shots, negatives: Sequence[HardNegative], random: np.random.Generator) -> Sample:
@@ -49,23 +39,27 @@ def verifier_sample(shots: Shots, negatives: Sequence[HardNegative], random: np.
         shake = square_frame(random.normal(0.5, 0.03, 2), math.exp(random.normal(0, 0.1)), tilt(random) / 2)
         frame = within(frame, shake)
         frame, target[0] = mirrored(frame) if flip else frame, 0
-        # Some of these wear a mask too, or a drawn mask alone would pass for a face.
-        placed, covered = STANDARD_VIEW.template, 0.06
+        placed = 0.5 + (STANDARD_VIEW.template - 0.5) * 1.45 / VIEW.context
     else:
         photo, labels, index = shots.face(random, portrait_share=0.25)
         box, landmarks = labels.boxes[index], labels.landmarks[index]
-        size = box[2:].max() * math.exp(random.normal(0, 0.14))
+        astray = 1.8 if random.random() < _BADLY_PROPOSED else 1
+        size = box[2:].max() * math.exp(random.normal(0, 0.14 * astray))
         # A sideways or upside-down face counts as none: it is found when the photo is turned.
         turns = random.integers(1, 4) if kind > 0.955 else 0
         angle = tilt(random) / 2 + turns * math.pi / 2 if turns else tilt(random)
-        frame = square_frame(centres(box) + random.normal(0, 0.07 * size, 2), VIEW.context * size, angle)
+        frame = square_frame(centres(box) + random.normal(0, 0.07 * astray * size, 2), VIEW.context * size, angle)
         if flip:
             frame, landmarks = mirrored(frame), landmarks[MIRRORED_LANDMARKS]
-        target[0], placed, covered = turns == 0, to_frame(frame, landmarks), 0.14
+        target[0], placed = turns == 0, to_frame(frame, landmarks)
         if not turns:
             target[1:3] = np.log(box[2:] / size)
             target[3:] = (to_frame(frame, np.vstack([centres(box), landmarks])) - 0.5).ravel()
-    pixels = worn(photo.crop(frame, VIEW.side), placed * VIEW.side, random, covered)
+    # What is no face is covered just as often, or the covering alone would pass for a face.
+    pixels = worn(photo.crop(frame, VIEW.side), placed * VIEW.side, random, _COVERED)
+    if not target[0] and random.random() < _CUT_OFF:
+        border = round(VIEW.side * random.uniform(0.375, 0.625))
+        pixels[border:] = random.choice([0, 255, random.integers(256)])
     if random.random() < _OCCLUDED and negatives:
         other, place = drawn(negatives, random)
         pixels = _occluded(pixels, other.crop(place, VIEW.side), random)
@@ -82,7 +76,7 @@ def _occluded(pixels: Pixels, other: Pixels, random: np.random.Generator) -> Pix
 
 
 def verifier_loss(output: Tensor, target: Tensor) -> dict[str, Tensor]:
-    known = ~target.isnan()
+    output, known = output.float(), ~target.isnan()
     errors = (output - target.nan_to_num()).abs() * known
 
     def mean_error(columns: slice) -> Tensor:
