@@ -39,6 +39,19 @@ def test_probabilities_come_true_on_new_faces(count, band, tolerance):
     assert ages.at_least(np.array([18]))[near].mean() == pytest.approx((truth >= 18)[near].mean(), abs=2 * tolerance)
 
 
+def test_many_idle_cues_do_not_narrow_the_interval():
+    def with_idle_cues(count, seed):
+        years, cue, truth = world(count, seed)
+        return years, np.hstack([cue, np.random.default_rng([seed, 1]).normal(size=(count, 20))]), truth
+
+    (years, cues, truth), covered = with_idle_cues(5000, 99), []
+    for seed in range(6):
+        *faces, ages = with_idle_cues(300, seed)
+        low, high = calibrate(*faces, ages, ages, 21 * CUE).distribution(years, cues).interval(0.9).T
+        covered.append(((low <= truth) & (truth <= high)).mean())
+    assert np.mean(covered) > 0.88
+
+
 def test_an_age_that_is_rare_in_the_data_is_still_covered():
     random = np.random.default_rng(0)
     truth = np.append(random.integers(13, 18, 200), random.integers(20, 50, 5000))
@@ -112,3 +125,9 @@ def test_estimates_that_lean_toward_the_commonest_age_are_moved_back_in_order(se
     for part in ((truth >= 13) & (truth < 18), truth > 50):
         assert abs((moved - truth)[part].mean()) < 0.3 * abs((years - truth)[part].mean())
     assert (np.diff(model.predict(np.arange(120.0)[:, None])) > 0).all()
+
+
+def test_a_few_of_the_oldest_faces_do_not_bend_the_recentring():
+    years = np.append(np.random.default_rng(0).uniform(1, 70, 3000), [84, 88, 92])
+    shifts = median_shifts(years, years.round() + 12 * (years > 80))
+    assert np.abs(shifts).max() < 0.5

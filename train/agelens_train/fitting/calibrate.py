@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.special import expit, logit
 
-from agelens.arrays import Floats
+from agelens.arrays import Floats, Integers
 from agelens.predictors.age_check import HeldOutFaces
 from agelens.predictors.calibration import Calibration
 from agelens.predictors.coverings import NAMES as COVERING_NAMES
@@ -25,6 +25,7 @@ _PRIOR_FACES = 20  # the weight of a logistic shape beside the measured one
 _LEAST_SHARE = 1e-6
 _MOST_CHANGE = 5  # of a log scale
 _LEAST_WIDENING = 0.1  # a covering never narrows an interval, however few faces show what it costs
+_FOLDS = 20  # with ten, the width depends on the split by up to 1%
 _ENOUGH_GROUPS = 20
 _WRONG_LABEL = 5  # scaled errors beyond this are shared by all of a photo's copies, and say nothing of the model
 
@@ -38,7 +39,7 @@ def fit_calibration(held: Examples, years: Floats, male: Floats, probe: Affine |
     evidence = Evidence(years, male[true], held.features, held.chances, held.quality, covered)
     names = available_cues(evidence)
     cues = cue_values(names, evidence)
-    calibration = calibrate(years, cues, held.low, held.high, names)
+    calibration = calibrate(years, cues, held.low, held.high, names, held.group)
 
     said, exact = calibration.distribution(years, cues), held.low == held.high
     like_photos = exact & (held.covering == UNCOVERED)
@@ -61,23 +62,34 @@ def error_correlation(errors: Floats, held: Examples) -> float:
     return float(np.clip(shared / squares[several].sum(), 0, 1)) if several.any() else 1.0
 
 
-def calibrate(years: Floats, cues: Floats, low: Floats, high: Floats, names: tuple[str, ...]) -> Calibration:
+def calibrate(
+    years: Floats, cues: Floats, low: Floats, high: Floats, names: tuple[str, ...], groups: Integers | None = None
+) -> Calibration:
     """`years` are estimates for faces that the model did not see; `low` to `high` holds each true age.
 
     `cues` has a column for each of `names`. Faces are weighted toward one stated mix of ages: with the data's own mix,
-    an estimate near its commonest ages would be trusted too much.
+    an estimate near its commonest ages would be trusted too much. Rows of one person share a number in `groups`.
     """
+    folds = (np.arange(len(years)) if groups is None else np.unique(groups, return_inverse=True)[1]) % _FOLDS
     if (exact := low == high).sum() >= _ENOUGH_EXACT:
-        years, cues, low, high, exact = (column[exact] for column in (years, cues, low, high, exact))
+        years, cues, low, high, folds, exact = (column[exact] for column in (years, cues, low, high, folds, exact))
     weights = calibration_mix(low, high)
     least = np.array([_LEAST_WIDENING if name in COVERING_NAMES else -_MOST_CHANGE for name in names])
-    by_age, by_cue = _log_scales(years, cues, least, low - 0.5 - years, high + 0.5 - years, low <= 0, weights)
     shares = expit(np.linspace(logit(_LEAST_SHARE), -logit(_LEAST_SHARE), _SHAPE_POINTS))
-    logistic = Calibration(names, KNOTS, by_age, by_cue, logit(shares), shares)
+    columns = low - 0.5 - years, high + 0.5 - years, low <= 0, weights
 
+    def scaled_on(rows: Floats) -> Calibration:
+        by_age, by_cue = _log_scales(years[rows], cues[rows], least, *(column[rows] for column in columns))
+        return Calibration(names, KNOTS, by_age, by_cue, logit(shares), shares)
+
+    logistic = scaled_on(np.ones(len(years), bool))
     # A label in whole years stands for a range of one year; spreading it undoes the rounding.
-    spread = low[:, None] + np.linspace(-0.4, 0.4, 5)
-    errors = logistic.distribution(years, cues).scaled_errors(spread)[exact]
+    errors = low[:, None] + np.linspace(-0.4, 0.4, 5)
+    # Scales fit their own faces too well, so each error is scaled by a fit on other people.
+    for own in (folds == fold for fold in np.unique(folds[exact])):
+        others = logistic if own.all() else scaled_on(~own)
+        errors[own] = others.distribution(years[own], cues[own]).scaled_errors(errors[own])
+    errors = errors[exact]
     # A label that belongs to someone else would be multiplied for an age that the face does not have.
     weights = np.where(np.abs(errors[:, 2]) > _WRONG_LABEL, weights[exact].clip(max=1), weights[exact])
     grid = np.sinh(np.linspace(-4, 4, _SHAPE_POINTS))

@@ -9,7 +9,9 @@ from agelens_train.fitting.calibrate import KNOTS
 
 _BALANCE = 0.5  # a wholly even mix reads teenagers better still, but errs more on everyday photos
 _STIFFNESS = 20  # in years of one face's error, against a shift that bends
+_AT_THE_TOP = 0.25  # of that stiffness: the models overshoot past their oldest faces, and few faces show it
 _FLATTEST = -0.5  # slope of the shift; older estimates stay older
+_ENOUGH_TO_BEND = 50  # estimates past a knot; with fewer, chance would move the oldest by years
 _CORNER = 0.5  # years over which the absolute error is rounded
 
 
@@ -22,13 +24,15 @@ def median_shifts(years: Floats, true_ages: Floats) -> Floats:
     spans, weights = np.diff(KNOTS), even_mix(true_ages, true_ages) ** _BALANCE
     ramps = np.column_stack([np.ones(len(years)), (years[:, None] - KNOTS[:-1]).clip(0, spans)])
     penalty = _STIFFNESS * np.append(0, spans)
+    penalty[-1] *= _AT_THE_TOP
 
     def cost(slopes: Floats) -> tuple[float, Floats]:
         errors = years + ramps @ slopes - true_ages
         sizes = np.hypot(errors, _CORNER)
         return weights @ sizes + penalty @ slopes**2 / 2, ramps.T @ (weights * errors / sizes) + penalty * slopes
 
-    least = np.append(-np.inf, np.full(len(spans), _FLATTEST))
-    best = minimize(cost, np.zeros(len(KNOTS)), jac=True, method="L-BFGS-B", bounds=Bounds(least))
+    seen = np.count_nonzero(years[:, None] > KNOTS[:-1], axis=0) >= _ENOUGH_TO_BEND
+    least, most = np.append(-np.inf, np.where(seen, _FLATTEST, 0)), np.append(np.inf, np.where(seen, np.inf, 0))
+    best = minimize(cost, np.zeros(len(KNOTS)), jac=True, method="L-BFGS-B", bounds=Bounds(least, most))
     shifts: Floats = np.cumsum(best.x * np.append(1, spans))
     return shifts
