@@ -70,7 +70,7 @@ def calibrate(
     `cues` has a column for each of `names`. Faces are weighted toward one stated mix of ages: with the data's own mix,
     an estimate near its commonest ages would be trusted too much. Rows of one person share a number in `groups`.
     """
-    folds = (np.arange(len(years)) if groups is None else np.unique(groups, return_inverse=True)[1]) % _FOLDS
+    folds: Integers = (np.arange(len(years)) if groups is None else np.unique(groups, return_inverse=True)[1]) % _FOLDS
     if (exact := low == high).sum() >= _ENOUGH_EXACT:
         years, cues, low, high, folds, exact = (column[exact] for column in (years, cues, low, high, folds, exact))
     weights = calibration_mix(low, high)
