@@ -9,7 +9,6 @@ from agelens_train.fitting.calibrate import KNOTS
 
 _BALANCE = 0.5  # a wholly even mix reads teenagers better still, but errs more on everyday photos
 _STIFFNESS = 20  # in years of one face's error, against a shift that bends
-_AT_THE_TOP = 0.25  # of that stiffness: the models overshoot past their oldest faces, and few faces show it
 _FLATTEST = -0.5  # slope of the shift; older estimates stay older
 _ENOUGH_TO_BEND = 50  # estimates past a knot; with fewer, chance would move the oldest by years
 _CORNER = 0.5  # years over which the absolute error is rounded
@@ -24,7 +23,6 @@ def median_shifts(years: Floats, true_ages: Floats) -> Floats:
     spans, weights = np.diff(KNOTS), even_mix(true_ages, true_ages) ** _BALANCE
     ramps = np.column_stack([np.ones(len(years)), (years[:, None] - KNOTS[:-1]).clip(0, spans)])
     penalty = _STIFFNESS * np.append(0, spans)
-    penalty[-1] *= _AT_THE_TOP
 
     def cost(slopes: Floats) -> tuple[float, Floats]:
         errors = years + ramps @ slopes - true_ages

@@ -143,7 +143,7 @@ def proposer_sample(shots: Shots, random: np.random.Generator) -> Sample:
 
 
 def proposer_loss(cells: Tensor, target: Tensor, counted: Tensor) -> dict[str, Tensor]:
-    cells, face = cells.float(), target[:, 0]
+    face = target[:, 0]
     faces = face.sum().clamp(min=1)
     entropy = functional.binary_cross_entropy_with_logits(cells[:, 0], face, reduction="none")
     focal = entropy * (cells[:, 0].sigmoid() - face).square()

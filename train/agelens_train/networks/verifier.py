@@ -76,7 +76,7 @@ def _occluded(pixels: Pixels, other: Pixels, random: np.random.Generator) -> Pix
 
 
 def verifier_loss(output: Tensor, target: Tensor) -> dict[str, Tensor]:
-    output, known = output.float(), ~target.isnan()
+    known = ~target.isnan()
     errors = (output - target.nan_to_num()).abs() * known
 
     def mean_error(columns: slice) -> Tensor:
